@@ -41,7 +41,7 @@ def compose_cases(
 ) -> Composed:
     """Up to `wanted` cases for each set. Sets that share backgrounds take turns, and so share them out."""
     families: list[list[int]] = []
-    for index, regions in enumerate(sets):
+    for index, regions in enumerate(track(sets, "Comparing conditions")):
         kin = (family for family in families if all(_same_cases(regions, sets[other]) for other in family))
         if (family := next(kin, None)) is None:
             families.append(family := [])

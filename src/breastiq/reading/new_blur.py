@@ -1,6 +1,7 @@
 """Making a study with Hill's blur form from mammography exams."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import imagecodecs
@@ -15,7 +16,7 @@ from breastiq.images.exams import HANGING, NOT_MAMMOGRAMS
 from breastiq.images.limits import MAX_IMAGE_THREADS
 from breastiq.reading.design import Design, Item, ShownExam, View
 from breastiq.reading.presentation import present
-from breastiq.reading.store import clear_study_folder, save_study, view_path
+from breastiq.reading.store import replacing_study, save_study, view_path
 
 MAX_VIEWS = 12
 
@@ -55,12 +56,14 @@ def make_blur_study(
         thread_imap(prepare, exposures, threads=MAX_IMAGE_THREADS), "Preparing views", len(exposures)
     )
     shown: list[ShownExam] = []
-    for exam in exams:
-        outcomes = [next(prepared) for _ in exam.exposures]
-        warnings += [outcome for outcome in outcomes if isinstance(outcome, str)]
-        if views := [outcome for outcome in outcomes if not isinstance(outcome, str)]:
-            if not shown:
-                clear_study_folder(folder)
+    with ExitStack() as writing:
+        for exam in exams:
+            outcomes = [next(prepared) for _ in exam.exposures]
+            warnings += [outcome for outcome in outcomes if isinstance(outcome, str)]
+            if not (views := [outcome for outcome in outcomes if not isinstance(outcome, str)]):
+                continue
+            if not shown:  # An earlier study stays until there is something to replace it with.
+                left = writing.enter_context(replacing_study(folder))
             for number, (_, picture) in enumerate(views):
                 with atomic_writer(view_path(folder, len(shown), number), durable=True) as file:
                     file.write(picture)
@@ -81,7 +84,7 @@ def make_blur_study(
     design = Design(kind="blur", seed=seed, inputs=inputs, exams=tuple(shown))
     orders = {name: generator(seed, "order", name).permutation(len(shown)).tolist() for name in readers}
     save_study(folder, design, {name: [Item(0, exam) for exam in order] for name, order in orders.items()})
-    return design, warnings
+    return design, warnings + left
 
 
 def _hanging_order(exposure: Exposure) -> tuple[int, int]:

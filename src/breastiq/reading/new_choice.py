@@ -23,7 +23,7 @@ from breastiq.reading.design import (
     Design,
     Item,
 )
-from breastiq.reading.store import clear_study_folder, save_study, signal_path, trials_path
+from breastiq.reading.store import replacing_study, save_study, signal_path, trials_path
 from breastiq.regions.sets import RegionSet
 
 _SIGNAL_REGIONS = 400
@@ -56,15 +56,15 @@ def make_choice_study(
         signals.append(_signal_picture(regions, conditions[-1], warnings))
         if abs(regions.pixel_mm[0] / regions.pixel_mm[1] - 1) > 0.01:
             warnings.append(f"{name}: the pixels are not square, and are shown as if they were.")
-    clear_study_folder(folder)
     parts = list(zip(sets.values(), conditions, signals, strict=True))
-    jobs = thread_imap(lambda index: _write_pictures(folder, index, *parts[index]), range(len(parts)))
-    secret = "".join(track(jobs, "Writing pictures", len(sets)))
+    with replacing_study(folder) as left:
+        jobs = thread_imap(lambda index: _write_pictures(folder, index, *parts[index]), range(len(parts)))
+        secret = "".join(track(jobs, "Writing pictures", len(sets)))
     design = Design(
         kind="forced-choice", seed=seed, inputs=tuple(sets), choice=settings, conditions=tuple(conditions)
     )
     save_study(folder, design, {name: _items(design, n, name, secret) for n, name in enumerate(readers)})
-    return design, _shortage(conditions, settings) + warnings
+    return design, _shortage(conditions, settings) + warnings + left
 
 
 def _condition(

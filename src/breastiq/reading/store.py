@@ -2,11 +2,10 @@
 
 import json
 import secrets
-import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +13,12 @@ from typing import Any, NamedTuple
 from breastiq.base.database import transaction
 from breastiq.base.errors import InputError
 from breastiq.base.files import claim_folder
+from breastiq.base.outputs import replacing
 from breastiq.reading.design import Design, Item
 
 DATABASE = "study.sqlite"
 PICTURES = "study-pictures"
+_PICTURE_FILES = [f"{PICTURES}/{name}" for name in ("condition-*.npy", "signal-*.npy", "exam-*-view-*.png")]
 _KIND = int.from_bytes(b"BIQR")
 _MIGRATIONS = [
     [
@@ -108,7 +109,7 @@ class Study:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._turn, transaction(self.folder / DATABASE, kind=_KIND, migrations=_MIGRATIONS) as database:
+        with self._turn, _opened(self.folder) as database:
             yield database
 
 
@@ -129,23 +130,30 @@ def claim_study_folder(folder: Path, *, overwrite: bool) -> None:
     """Refuse a folder that holds a study or its pictures. Even `overwrite` never replaces answers."""
     claim_folder(folder, overwrite=overwrite, names=(DATABASE, PICTURES))
     if (folder / DATABASE).exists():
-        with transaction(folder / DATABASE, kind=_KIND, migrations=_MIGRATIONS) as database:
-            if count := database.execute("SELECT count(*) FROM answers").fetchone()[0]:
-                raise InputError(
-                    f"{folder} holds {count} answers, which would be lost. Choose another folder."
-                )
+        with _opened(folder) as database:
+            _refuse_answers(folder, database)
 
 
-def clear_study_folder(folder: Path) -> None:
-    (folder / DATABASE).unlink(missing_ok=True)
-    shutil.rmtree(folder / PICTURES, ignore_errors=True)
-    (folder / PICTURES).mkdir(mode=0o700, parents=True)
+@contextmanager
+def replacing_study(folder: Path) -> Iterator[list[str]]:
+    """Empty a claimed folder of its study, for the block to write another. Yields warnings of files left.
+
+    A server may have taken an answer since the claim, so the check and the emptying are one transaction.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / DATABASE).touch(mode=0o600)  # It will hold the links and the truth.
+    with _opened(folder) as database:
+        _refuse_answers(folder, database)
+        database.execute("DELETE FROM readers")
+        database.execute("DELETE FROM design")
+    with replacing(folder, "study pictures", _PICTURE_FILES, remove=True, first=True) as left:
+        (folder / PICTURES).mkdir(mode=0o700, exist_ok=True)
+        yield left
 
 
 def save_study(folder: Path, design: Design, items: Mapping[str, Sequence[Item]]) -> None:
-    """Write the database, after the pictures. It holds the links and the truth, so it is private."""
-    (folder / DATABASE).touch(mode=0o600)
-    with transaction(folder / DATABASE, kind=_KIND, migrations=_MIGRATIONS) as database:
+    """Fill the database, after the pictures."""
+    with _opened(folder) as database:
         database.execute("INSERT INTO design VALUES (?)", (design.model_dump_json(),))
         database.executemany(
             "INSERT INTO readers VALUES (?, ?, ?)",
@@ -153,6 +161,18 @@ def save_study(folder: Path, design: Design, items: Mapping[str, Sequence[Item]]
         )
 
 
+def _opened(folder: Path) -> AbstractContextManager[sqlite3.Connection]:
+    return transaction(folder / DATABASE, kind=_KIND, migrations=_MIGRATIONS)
+
+
+def _refuse_answers(folder: Path, database: sqlite3.Connection) -> None:
+    if count := database.execute("SELECT count(*) FROM answers").fetchone()[0]:
+        raise InputError(f"{folder} holds {count} answers, which would be lost. Choose another folder.")
+
+
 def _answered(database: sqlite3.Connection, reader: Reader) -> int:
+    # A server that outlives its study would file answers to the old pictures under the new ones.
+    if not database.execute("SELECT 1 FROM readers WHERE token = ?", (reader.token,)).fetchone():
+        raise InputError("This study was replaced or moved. Ask its organiser to restart `read serve`.")
     query = "SELECT coalesce(max(position) + 1, 0) FROM answers WHERE reader = ?"
     return database.execute(query, (reader.name,)).fetchone()[0]
