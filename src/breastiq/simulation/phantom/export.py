@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,23 +12,26 @@ from breastiq.base.errors import choose
 from breastiq.base.files import atomic_writer, claim_folder
 from breastiq.base.frozen import Frozen
 from breastiq.base.outputs import replacing
-from breastiq.base.progress import announce
+from breastiq.base.progress import announce, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
+from breastiq.base.threads import thread_imap
 from breastiq.images import write_slices, write_tomosynthesis
 from breastiq.images.dicom.encoding import COMPRESSIONS
 from breastiq.regions.layout import Pose, write_layout
 from breastiq.simulation.lesions import Lesion
 from breastiq.simulation.phantom.contents import masses_among
 from breastiq.simulation.phantom.model import Phantom, lesion_of, load_phantom
-from breastiq.simulation.phantom.scan import SimulatedScan, simulate_scan
-from breastiq.simulation.phantom.study import simulate_study
+from breastiq.simulation.phantom.placement import Placement
+from breastiq.simulation.phantom.scan import SimulatedScan, simulate_doses, working_bytes
+from breastiq.simulation.phantom.study import plan_study
 from breastiq.simulation.phantom.system import System, load_system
 
 Form: TypeAlias = Literal["multiframe", "slices"]
 
 _SCAN_FILES = ("scans/scan-[0-9]*.dcm", "scans/scan-[0-9]*/slice-*.dcm", "empty.dcm", "empty/slice-*.dcm")
 _FILES = ("layout.toml", "meshes/*.stl", *_SCAN_FILES)
+_SMALL_SCAN_BYTES = 100_000_000
 
 
 class WrittenScan(Frozen):
@@ -90,42 +94,29 @@ def write_study(
     folder, phantom, system = Path(folder), load_phantom(phantom), load_system(system)
     chosen = choose("form", form, get_args(Form))
     compression = None if compression is None else choose("compression", compression, COMPRESSIONS)
-    placing = {"shift_mm": shift_mm, "rotation_deg": rotation_deg, "lift_mm": lift_mm}
-    study = simulate_study(
-        phantom,
-        system,
-        scans=scans,
-        doses=doses,
-        seed=seed,
-        shift_mm=shift_mm,
-        rotation_deg=rotation_deg,
-        lift_mm=lift_mm,
-        mirrored=mirrored,
-        omit=omit,
-        slab_mm=slab_mm,
-        started=started,
-    )
+    limits = Pose(shift_mm=(shift_mm, shift_mm, lift_mm), rotation_deg=rotation_deg, mirrored=mirrored)
+    shared: dict[str, Any] = {"seed": seed, "omit": omit, "slab_mm": slab_mm}
+    turns = plan_study(phantom, system, scans=scans, doses=doses, limits=limits, started=started, **shared)
+    makers = {f"scans/scan-{number:03}": turn for number, turn in enumerate(turns, start=1)}
+    if empty:
+        makers["empty"] = partial(
+            simulate_doses, phantom, system, (1.0,), spheres=False, acquired=started, **shared
+        )
+
+    def write(stem: str) -> WrittenScan:
+        return _write_scan(folder, stem, makers[stem]()[0], chosen, compression)
+
+    # A large scan keeps every core busy by itself, and two at once would double the memory.
+    small = working_bytes(Placement(phantom, system, Pose(), slab_mm), 1) < _SMALL_SCAN_BYTES
     claim_folder(folder, overwrite=overwrite, names=_FILES)
     with replacing(folder, "simulated phantom", _FILES, remove=overwrite, first=True) as left:
         write_layout(phantom.layout, folder / "layout.toml")
-        written = [
-            _write_scan(folder, f"scans/scan-{number:03}", scan, chosen, compression)
-            for number, scan in enumerate(study, start=1)
-        ]
-        if empty:
-            announce("Simulating the scan without spheres")
-            scan = simulate_scan(
-                phantom, system, seed=seed, spheres=False, omit=omit, slab_mm=slab_mm, acquired=started
-            )
-            written.append(_write_scan(folder, "empty", scan, chosen, compression))
+        made = thread_imap(write, makers, threads=None if small else 1)
+        written = list(track(made, "Simulating scans", len(makers)))
         meshes = _write_meshes(folder, phantom)
-    settings = {"scans": scans, "doses": list(doses), "form": chosen, "compression": compression, **placing}
-    settings |= {
-        "mirrored": mirrored,
-        "omit": list(omit),
-        "slab_mm": slab_mm,
-        "started": started,
-    }
+    settings = {"scans": scans, "doses": list(doses), "form": chosen, "compression": compression}
+    settings |= {"shift_mm": shift_mm, "rotation_deg": rotation_deg, "lift_mm": lift_mm, "mirrored": mirrored}
+    settings |= {"omit": list(omit), "slab_mm": slab_mm, "started": started}
     return WrittenStudy(
         scans=tuple(written),
         layout="layout.toml",

@@ -1,5 +1,6 @@
 """One simulated scan: shake, project, expose and reconstruct."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -100,10 +101,8 @@ def simulate_doses(
     check_doses(doses)
     doses = [float(dose) for dose in doses]
     placement = Placement(load_phantom(phantom), load_system(system), pose or Pose(), slab_mm)
-    needed = 4 * (1 + len(doses)) * np.prod(placement.geometry.shape) + (4 + 2 * len(doses)) * np.prod(
-        placement.shape
-    )
-    require_memory(int(needed), "This scan", "Use a smaller phantom, larger pixels or a slab.")
+    needed = working_bytes(placement, len(doses))
+    require_memory(needed, "This scan", "Use a smaller phantom, larger pixels or a slab.")
     targets = present_targets(placement.phantom, omit)
     packing = shaken_spheres(placement.phantom, targets, shake) if spheres else None
     exposed = Beam(placement, spheres).expose(
@@ -118,6 +117,13 @@ def simulate_doses(
         volume = Volume(_stored(planes, placement), placement.voxel_mm, header=header)
         scans.append(SimulatedScan(volume, placement.phantom.layout, placement.in_volume, dose, shake, seed))
     return scans
+
+
+def working_bytes(placement: Placement, doses: int) -> int:
+    """The projections and planes that are held at once."""
+    return 4 * (1 + doses) * math.prod(placement.geometry.shape) + (4 + 2 * doses) * math.prod(
+        placement.shape
+    )
 
 
 def check_doses(doses: Sequence[float]) -> None:

@@ -1,7 +1,8 @@
 """A study: many scans, with the phantom shaken and put back between them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,35 +46,62 @@ def simulate_study(
     With `share_shakes`, one shake and projection serves every dose: that is quicker and pairs the doses,
     but their scans are then not independent of each other. See `simulate_scan` for the rest.
     """
-    phantom, system = load_phantom(phantom), load_system(system)
+    turns = plan_study(
+        load_phantom(phantom),
+        load_system(system),
+        scans=scans,
+        doses=doses,
+        seed=seed,
+        limits=Pose(shift_mm=(shift_mm, shift_mm, lift_mm), rotation_deg=rotation_deg, mirrored=mirrored),
+        omit=omit,
+        slab_mm=slab_mm,
+        share_shakes=share_shakes,
+        started=started,
+    )
+    return (scan for turn in track(turns, "Simulating scans") for scan in turn())
+
+
+def plan_study(
+    phantom: Phantom,
+    system: System,
+    *,
+    scans: int,
+    doses: Sequence[float],
+    seed: int,
+    limits: Pose,
+    omit: Collection[str],
+    slab_mm: float | None,
+    started: datetime | None,
+    share_shakes: bool = False,
+) -> list[Callable[[], list[SimulatedScan]]]:
+    """For each shake, a function that makes its scans. `limits` holds the largest moves to draw."""
     check_doses(doses)
     if not 1 <= scans <= MAX_SCANS:
         raise InputError(f"Ask for 1 to {MAX_SCANS:,} scans at each dose, not {scans}.")
-    if not all(0 <= limit < np.inf for limit in (shift_mm, rotation_deg, lift_mm)):
+    moves = (*limits.shift_mm, limits.rotation_deg)
+    if min(moves) < 0:
         raise InputError("The shift, rotation and lift are the largest to draw, so must be 0 or more.")
     # Refuse a wrong name or an impossible shift now, not at the scan that meets it.
     present_targets(phantom, omit)
-    Placement(phantom, system, Pose(shift_mm=(shift_mm, shift_mm, lift_mm)), slab_mm)
+    Placement(phantom, system, limits, slab_mm)
     batches = [tuple(doses)] if share_shakes else [(dose,) for dose in doses]
 
-    def each_scan() -> Iterator[SimulatedScan]:
-        turns = [(number, batch) for number in range(scans) for batch in batches]
-        for turn, (number, batch) in enumerate(track(turns, "Simulating scans")):
-            random = generator(seed, "phantom study", number, str(float(batch[0])))
-            x, y, z, angle = random.uniform(-1, 1, 4) * (shift_mm, shift_mm, lift_mm, rotation_deg)
-            exposure = np.exp(_EXPOSURE_SCATTER * random.standard_normal())
-            with listen(lambda *_: None):  # One scan's own steps would hide the study's progress.
-                made = simulate_doses(
-                    phantom,
-                    system,
-                    np.clip(np.multiply(batch, exposure), MIN_DOSE, MAX_DOSE).tolist(),
-                    pose=Pose(shift_mm=(x, y, z), rotation_deg=angle, mirrored=mirrored),
-                    shake=int(random.integers(2**62)),
-                    seed=seed,
-                    omit=omit,
-                    slab_mm=slab_mm,
-                    acquired=started and started + turn * _BETWEEN_SCANS,
-                )
-            yield from made
+    def make(turn: int) -> list[SimulatedScan]:
+        number, batch = turn // len(batches), batches[turn % len(batches)]
+        random = generator(seed, "phantom study", number, str(float(batch[0])))
+        x, y, z, angle = random.uniform(-1, 1, 4) * moves
+        exposure = np.exp(_EXPOSURE_SCATTER * random.standard_normal())
+        with listen(lambda *_: None):  # One scan's own steps would hide the study's progress.
+            return simulate_doses(
+                phantom,
+                system,
+                np.clip(np.multiply(batch, exposure), MIN_DOSE, MAX_DOSE).tolist(),
+                pose=Pose(shift_mm=(x, y, z), rotation_deg=angle, mirrored=limits.mirrored),
+                shake=int(random.integers(2**62)),
+                seed=seed,
+                omit=omit,
+                slab_mm=slab_mm,
+                acquired=started and started + turn * _BETWEEN_SCANS,
+            )
 
-    return each_scan()
+    return [partial(make, turn) for turn in range(scans * len(batches))]
