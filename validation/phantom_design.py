@@ -24,7 +24,8 @@ from breastiq.phantom.design.sweep import PLAIN
 from breastiq.phantom.outputs import ScanOutputs
 from breastiq.phantom.records import PLANES, mass_targets
 from breastiq.report import phantom_design as report
-from breastiq.report.page import Table, result_page
+from breastiq.report import result_page
+from breastiq.report.page import Table
 from breastiq.simulation.phantom import simulate_scan
 from breastiq.simulation.phantom.model import lesion_of
 
@@ -53,7 +54,7 @@ def run_design(groups, protocol, out):
         if isinstance(block, Table):
             print_table(block.caption, [{k: cell_text(v) for k, v in row.items()} for row in block.rows])
     if out:
-        write_text(out / f"{protocol}.html", result_page(design, "phantom_design"))
+        write_text(out / f"{protocol}.html", result_page(design))
 
 
 def reference_level(groups):

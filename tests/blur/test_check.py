@@ -11,8 +11,8 @@ import pytest
 
 from breastiq.blur import analyse_view, check, check_blur, judge_exam
 from breastiq.images import Image, make_uid, write_mammogram
-from breastiq.report.blur_overlay import overlay_png
-from breastiq.report.page import result_page
+from breastiq.report import result_page
+from breastiq.report.blur_overlay import overlay_jpeg
 from breastiq.simulation.exam import VIEWS
 from breastiq.simulation.motion import Motion
 
@@ -95,7 +95,7 @@ def test_one_bad_file_loses_nothing_else_and_the_exam_is_not_called_sharp(exam):
     assert [view.verdict for view in result.exams[0].views].count("sharp") == 3
     assert any("L-CC.dcm" in warning and "truncated" in warning for warning in result.warnings)
     assert result.exams[0].verdict == "not_assessed"
-    assert "Not assessed: L-CC.dcm" in result_page(result, "blur")
+    assert "Not assessed: L-CC.dcm" in result_page(result)
 
 
 def test_pictures_need_a_spacing(cli, tmp_path, view):
@@ -148,7 +148,7 @@ def test_the_overlay_is_hung_by_side_and_coloured_where_it_moved(view, side, mir
     image = view("L-CC", LOWER_HALF).image
     values = image.values[:, ::-1] if mirrored else image.values
     analysis = analyse_view(Image(values, 0.1, image.header.model_copy(update={"side": side})))
-    drawn = iio.imread(io.BytesIO(overlay_png(analysis, judge_exam([analysis]).views[0]))).astype(int)
+    drawn = iio.imread(io.BytesIO(overlay_jpeg(analysis, judge_exam([analysis]).views[0]))).astype(int)
     coloured_rows = np.nonzero(drawn[..., 0] - drawn[..., 2] > 40)[0] / len(drawn)
     assert 0.45 < np.quantile(coloured_rows, 0.02) < 0.56
     assert (drawn[:, 2].any(), drawn[:, -3].any()) == (side == "L", side == "R")

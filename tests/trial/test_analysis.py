@@ -3,7 +3,7 @@ import pytest
 from support.trials import SMALL, small_study
 
 from breastiq.regions.sets import find_region_sets, read_region_set
-from breastiq.report.page import result_page
+from breastiq.report import result_page
 from breastiq.stats.forced_choice import pc_from_d_prime
 from breastiq.trial import run_trial
 
@@ -63,7 +63,7 @@ def test_a_refit_finds_each_planes_parameter_and_tuning_ignores_the_test_cases(t
         small_study(**design, observers=[fitted], readers=readers, candidates=[fitted]), tmp_path
     )
     assert [c.observers["npwe-refit"].parameters["masking"] for c in second.conditions] == [1, 1, 3, 3]
-    page = result_page(second, "trial")
+    page = result_page(second)
     assert "Predicting the readers" in page
     assert "The RMSE is optimistic" in page
     assert "<b>$soft" not in page
@@ -162,5 +162,5 @@ def test_the_error_without_hindsight_is_given_first(tmp_path):
     plain = both.prediction.without_hindsight
     assert alone.without_hindsight is None and both.prediction.best.observer == "peeked"
     assert (plain.best, plain.left_out_rmse) == (alone.best, alone.left_out_rmse)
-    page = result_page(both, "trial")
+    page = result_page(both)
     assert page.index(f"RMSE of {plain.best.left_out_rmse:.3f}") < page.index("the choice is peeked")

@@ -37,8 +37,11 @@ def write_text(path: Path, text: str) -> None:
 
 def claim_folder(folder: Path, *, overwrite: bool, names: Iterable[str] = ("result.json",)) -> None:
     """Refuse an output folder that already holds one of `names` (glob patterns). Call it before the work."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the output.")
+    nearest = next((place for place in (folder, *folder.absolute().parents) if place.exists()), None)
+    if nearest and not nearest.is_dir():
+        raise InputError(f"{nearest} is a file. Give a folder for the output.")
+    if not (nearest and os.access(nearest, os.W_OK)):
+        raise InputError(f"{folder} cannot be written to. Choose another place for the output.")
     if not overwrite:
         for name in names:
             for earlier in folder.glob(name):

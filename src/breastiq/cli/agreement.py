@@ -33,7 +33,6 @@ def command(
         lambda: measure_agreement(
             table, case=case or (), score=score, scale=scale, order=grades, sheet=sheet
         ),
-        report="agreement",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

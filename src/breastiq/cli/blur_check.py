@@ -31,4 +31,4 @@ def command(
             model=load_model(model) if model else None,
         )
 
-    deliver(job, report="blur", out=out, as_json=as_json, overwrite=overwrite)
+    deliver(job, out=out, as_json=as_json, overwrite=overwrite)

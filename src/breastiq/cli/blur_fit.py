@@ -45,4 +45,4 @@ def command(
             result.model.save(out / "model.json")
         return result
 
-    deliver(job, report="blur_fit", out=out, as_json=as_json, overwrite=overwrite)
+    deliver(job, out=out, as_json=as_json, overwrite=overwrite)

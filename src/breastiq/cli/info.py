@@ -12,10 +12,4 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Say what each file is, from its header alone. Files that give no image are listed as skipped."""
-    deliver(
-        lambda: list_images(paths, pixel_mm=pixel_mm),
-        report=None,
-        out=out,
-        as_json=as_json,
-        overwrite=overwrite,
-    )
+    deliver(lambda: list_images(paths, pixel_mm=pixel_mm), out=out, as_json=as_json, overwrite=overwrite)

@@ -50,7 +50,6 @@ def command(
     settings = parse_settings(InsertSettings, given | {"response": load_response(response)})
     deliver(
         lambda: insert_lesions(paths, settings, out=out, overwrite=overwrite),
-        report="insert",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

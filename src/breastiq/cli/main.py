@@ -1,5 +1,8 @@
 """The table of commands. Only the one that runs is imported, so that help is instant."""
 
+import atexit
+import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -47,6 +50,8 @@ GROUPS = {
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit: 0 if it ran, 2 on input that it cannot use, 130 on Ctrl-C."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        _prepare_process()
     try:
         _application(words)(words, prog_name="breastiq")
     except InputError as error:
@@ -65,6 +70,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not isinstance(error, ValidationError):
             raise
         _fail(describe(error))
+
+
+def _prepare_process() -> None:
+    # Libraries load a million objects that never die. Sweeping them is a fifth of a small job's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every letter of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _application(words: list[str]) -> typer.Typer:

@@ -7,7 +7,7 @@ import typer
 
 from breastiq.base.errors import InputError
 from breastiq.base.files import claim_file
-from breastiq.cli.common import AsJson, Out, Overwrite, PixelMm, PlaneMm, Seed, deliver
+from breastiq.cli.common import AsJson, Out, Overwrite, PixelMm, PlaneMm, Seed, deliver, given
 from breastiq.cli.observer_options import (
     ChannelsName,
     ObserverName,
@@ -15,7 +15,6 @@ from breastiq.cli.observer_options import (
     WidthMm,
     WidthPx,
     build_settings,
-    given,
     length,
     text_option,
 )
@@ -126,4 +125,4 @@ def command(
             result.evidence.evaluation.trained.save(save)
         return result
 
-    deliver(job, report="observe", out=out, as_json=as_json, overwrite=overwrite)
+    deliver(job, out=out, as_json=as_json, overwrite=overwrite)

@@ -32,11 +32,6 @@ SettingsFile = Annotated[
 ]
 
 
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user set."""
-    return {name: value for name, value in options.items() if value is not None and value is not False}
-
-
 def length(name: str, mm: float | None, px: float | None) -> tuple[float, Unit] | None:
     if mm is not None and px is not None:
         raise InputError(f"Give --{name}-mm or --{name}-px, not both.")

@@ -8,7 +8,7 @@ import typer
 from breastiq.base.errors import InputError
 from breastiq.base.files import claim_folder
 from breastiq.cli import phantom_options as options
-from breastiq.cli.common import AsJson, Out, Overwrite, Paths, PixelMm, PlaneMm, Seed, Sheet, deliver
+from breastiq.cli.common import AsJson, Out, Overwrite, Paths, PixelMm, PlaneMm, Seed, Sheet, deliver, given
 
 OBSERVER_FILE = "observer.json"
 
@@ -66,16 +66,16 @@ def command(
         raise InputError("Give --humans or --simulated-reader, not both.")
     if out is not None:
         claim_folder(out, overwrite=overwrite, names=(OBSERVER_FILE, "human_scores.csv"))
-    given = {
-        "protocol": protocol,
-        "kind": kind,
-        "studies": study or None,
-        "reading_scans": reading_scans,
-        "training_signals": training_signal,
-        "mesh_rotation_deg": mesh_rotation_deg,
-        "grid": grid and load_settings(phantom.TuningGrid, grid),
-    }
-    settings = parse_settings(phantom.DesignSettings, {k: v for k, v in given.items() if v is not None})
+    chosen = given(
+        protocol=protocol,
+        kind=kind,
+        studies=study or None,
+        reading_scans=reading_scans,
+        training_signals=training_signal,
+        mesh_rotation_deg=mesh_rotation_deg,
+        grid=grid and load_settings(phantom.TuningGrid, grid),
+    )
+    settings = parse_settings(phantom.DesignSettings, chosen)
 
     def job() -> "phantom.PhantomDesign":
         design = phantom.design_observer(
@@ -103,6 +103,6 @@ def command(
             phantom.save_observer(design.observer, out / OBSERVER_FILE)
         return design
 
-    deliver(job, report="phantom_design", out=out, as_json=as_json, overwrite=overwrite)
+    deliver(job, out=out, as_json=as_json, overwrite=overwrite)
     if out is not None:
         typer.echo(f"Observer: {out / OBSERVER_FILE}", err=True)

@@ -56,7 +56,6 @@ def command(
             remove=remove or (),
             system=system,
         ),
-        report="phantom_history",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

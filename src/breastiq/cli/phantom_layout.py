@@ -44,7 +44,6 @@ def command(
             pixel_mm=pixel_mm,
             plane_mm=plane_mm,
         ),
-        report="phantom_layout",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

@@ -61,7 +61,6 @@ def command(
             overwrite=overwrite,
             seed=seed,
         ),
-        report="phantom",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

@@ -48,5 +48,5 @@ def command(
             overwrite=overwrite,
         )
 
-    deliver(job, report=None, out=None, as_json=as_json, overwrite=overwrite)
+    deliver(job, out=None, as_json=as_json, overwrite=overwrite)
     typer.echo(f"Next: breastiq read serve {out}", err=True)

@@ -26,7 +26,6 @@ def command(
     """Analyse a study's readings, or a table of right and wrong answers made elsewhere."""
     deliver(
         lambda: study_results(source, by=by or (), sheet=sheet, seed=seed),
-        report="reading",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from breastiq.base.rows import Row
-from breastiq.cli.common import AsJson
+from breastiq.cli.common import AsJson, warn
 from breastiq.cli.hosting_options import LOOPBACK, Host, Names, Port
 from breastiq.cli.terminal import print_table
 from breastiq.reading.store import Study
@@ -40,6 +40,6 @@ def command(
         else:
             print_table(links)
         if site.exposed:
-            typer.echo(f"Warning: {EXPOSED_WARNING}", err=True)
+            warn([EXPOSED_WARNING])
         typer.echo("Give each reader their own link. Ctrl-C stops the server.", err=True)
         run(app, site)

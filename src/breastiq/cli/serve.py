@@ -13,7 +13,7 @@ import typer
 from breastiq.base.settings import load_settings, parse_settings
 from breastiq.blur import BlurSettings, load_model
 from breastiq.cli.blur_options import ModelFile, SettingsFile
-from breastiq.cli.common import AsJson, PixelMm, ResponseText
+from breastiq.cli.common import AsJson, PixelMm, ResponseText, warn
 from breastiq.cli.hosting_options import LOOPBACK, Host, Names, Port
 from breastiq.cli.terminal import print_table
 from breastiq.images import load_response
@@ -82,7 +82,7 @@ def command(
         else:
             print_table([places])
         if node.site.exposed:
-            typer.echo(f"Warning: {EXPOSED_WARNING}", err=True)
+            warn([EXPOSED_WARNING])
         run(node.app, node.site)
 
 

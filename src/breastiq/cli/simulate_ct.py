@@ -1,12 +1,12 @@
 """`breastiq simulate ct`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from breastiq.base.settings import load_settings, parse_settings
-from breastiq.cli.common import AsJson, Overwrite, RequiredOut, deliver
+from breastiq.cli.common import AsJson, Overwrite, RequiredOut, deliver, given
 from breastiq.simulation.ct import CtSettings, write_ct
 
 
@@ -40,21 +40,13 @@ def command(
 ) -> None:
     """Write a simulated cone-beam CT scan of breast tissue: DICOM slices, projections and anatomy."""
     values = (load_settings(CtSettings, settings) if settings else CtSettings()).model_dump()
-    options: dict[str, dict[str, Any]] = {
-        "anatomy": {"kind": background, "exponent": exponent, "glandular_fraction": glandular_fraction},
-        "lesion": {"kind": lesion, "diameter_mm": diameter_mm},
-        "dose": {"photons": photons, "noise": noise},
-        "scanner": {"blur_fwhm_mm": blur_mm, "views": views},
-        "reconstruction": {"filter": window, "interpolation": interpolation},
+    options = {
+        "anatomy": given(kind=background, exponent=exponent, glandular_fraction=glandular_fraction),
+        "lesion": given(kind=lesion, diameter_mm=diameter_mm),
+        "dose": given(photons=photons, noise=noise),
+        "scanner": given(blur_fwhm_mm=blur_mm, views=views),
+        "reconstruction": given(filter=window, interpolation=interpolation),
     }
-    for section, named in options.items():
-        if given := {name: value for name, value in named.items() if value is not None}:
-            values[section] = (values[section] or {}) | given
-    chosen = parse_settings(CtSettings, values if seed is None else values | {"seed": seed})
-    deliver(
-        lambda: write_ct(chosen, out, overwrite=overwrite),
-        report=None,
-        out=out,
-        as_json=as_json,
-        overwrite=overwrite,
-    )
+    values |= {section: (values[section] or {}) | named for section, named in options.items() if named}
+    chosen = parse_settings(CtSettings, values | given(seed=seed))
+    deliver(lambda: write_ct(chosen, out, overwrite=overwrite), out=out, as_json=as_json, overwrite=overwrite)

@@ -9,9 +9,15 @@ from breastiq.base.files import claim_folder
 from breastiq.base.outputs import replacing
 from breastiq.base.progress import track
 from breastiq.base.settings import load_settings, parse_settings
-from breastiq.cli.common import Overwrite, RequiredOut, Seed
-from breastiq.cli.simulate_motion import AreaFraction, BendDeg, DirectionDeg, PartDeg, motion_from
-from breastiq.cli.terminal import showing_progress
+from breastiq.cli.common import AsJson, Overwrite, RequiredOut, Seed, deliver, given
+from breastiq.cli.motion_options import (
+    AreaFraction,
+    BendDeg,
+    DirectionDeg,
+    PartDeg,
+    SimulatedViews,
+    motion_from,
+)
 from breastiq.simulation.exam import EXAM_FILES, ExamSettings, write_exam
 
 
@@ -36,12 +42,12 @@ def command(
     ] = None,
     exams: Annotated[int, typer.Option(min=1, help="How many; more than one go into numbered folders.")] = 1,
     seed: Seed = 0,
+    as_json: AsJson = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write simulated four-view raw exams as DICOM, each with the truth about it in truth.json."""
-    given = {"pixel_mm": pixel_mm, "density": density, "dose": dose}
     base = load_settings(ExamSettings, settings) if settings else ExamSettings()
-    chosen = parse_settings(ExamSettings, dict(base) | {k: v for k, v in given.items() if v is not None})
+    chosen = parse_settings(ExamSettings, dict(base) | given(pixel_mm=pixel_mm, density=density, dose=dose))
     motion = motion_from(
         0.7 if motion_mm is None else motion_mm, direction_deg, bend_deg, area_fraction, part_deg
     )
@@ -49,9 +55,14 @@ def command(
     folders = [out] if exams == 1 else [out / f"exam-{number:03d}" for number in range(1, exams + 1)]
     files = [place + name for place in ("", "exam-[0-9]*/") for name in EXAM_FILES]
     claim_folder(out, overwrite=overwrite, names=files)
-    with showing_progress(), replacing(out, "simulated exams", files, remove=overwrite) as left:
-        for number, folder in enumerate(track(folders, "Simulating exams")):
-            write_exam(folder, chosen, motions=motions, seed=seed + number, overwrite=overwrite)
-    for warning in left:
-        typer.echo(f"Warning: {warning}", err=True)
-    typer.echo(f"Wrote {4 * exams} simulated views to {out}")
+
+    def job() -> SimulatedViews:
+        with replacing(out, "simulated exams", files, remove=overwrite) as left:
+            for number, folder in enumerate(track(folders, "Simulating exams")):
+                write_exam(folder, chosen, motions=motions, seed=seed + number, overwrite=overwrite)
+        described = {**dict(chosen), "motions": motions}
+        return SimulatedViews(
+            views=4 * exams, out=str(out), settings=described, seed=seed, warnings=tuple(left)
+        )
+
+    deliver(job, out=None, as_json=as_json, overwrite=overwrite)

@@ -67,7 +67,6 @@ def command(
             empty=empty,
             overwrite=overwrite,
         ),
-        report=None,
         out=out,
         as_json=as_json,
         overwrite=overwrite,

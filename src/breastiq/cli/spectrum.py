@@ -44,10 +44,4 @@ def command(
     """
     given = {name: value for name, value in locals().items() if name in SpectrumSettings.model_fields}
     settings = parse_settings(SpectrumSettings, given | {"response": load_response(response)})
-    deliver(
-        lambda: measure_spectrum(paths, settings),
-        report="spectrum",
-        out=out,
-        as_json=as_json,
-        overwrite=overwrite,
-    )
+    deliver(lambda: measure_spectrum(paths, settings), out=out, as_json=as_json, overwrite=overwrite)

@@ -41,7 +41,6 @@ def command(
     )
     deliver(
         lambda: trial.run(scheduler=scheduler, export=export, overwrite=overwrite),
-        report="trial",
         out=out,
         as_json=as_json,
         overwrite=overwrite or trial.repeats_earlier_run(),

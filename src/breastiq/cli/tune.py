@@ -48,7 +48,6 @@ def command(
     rule = choose("criterion", criterion, get_args(Criterion))
     deliver(
         lambda: tune(regions, human_scores, ranges, settings, criterion=rule, sheet=sheet, seed=seed),
-        report="tune",
         out=out,
         as_json=as_json,
         overwrite=overwrite,

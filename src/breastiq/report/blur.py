@@ -11,7 +11,7 @@ from breastiq.blur import BlurCheck, BlurSettings, ExamVerdict, ViewAnalysis, Vi
 from breastiq.blur.check import note_on
 from breastiq.blur.paper import COMMON_PER_MM, scaled_spectra
 from breastiq.images.exams import HANGING
-from breastiq.report.blur_overlay import MOTION_SCALE_MM, frame_for, magnitude_png, overlay_png
+from breastiq.report.blur_overlay import MOTION_SCALE_MM, frame_for, magnitude_jpeg, overlay_jpeg
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, Table, Text
 from breastiq.report.style import figure, picture, show_image
 
@@ -96,7 +96,9 @@ def _column(view: ViewVerdict, analysis: ViewAnalysis, frame: tuple[float, float
         remarks.append(f"severity {view.severity:.0f} of 100")
     if analysis.header.simulated:
         remarks.append("simulated")
-    drawn = Picture(overlay_png(analysis, view, frame_mm=frame), "; ".join(filter(None, remarks)))
+    drawn = Picture(
+        overlay_jpeg(analysis, view, frame_mm=frame), "; ".join(filter(None, remarks)), "image/jpeg"
+    )
     return [Heading(view.label, 3), Banner(finding, _TONES[view.verdict]), drawn]
 
 
@@ -145,7 +147,7 @@ def _paper(pairs: list[Pair], settings: BlurSettings) -> list[Block]:
         return []
     frame = frame_for(analyses)
     columns: list[list[Block]] = [
-        [Picture(magnitude_png(analysis, comparison.heatmap, frame_mm=frame), view.label)]
+        [Picture(magnitude_jpeg(analysis, comparison.heatmap, frame_mm=frame), view.label, "image/jpeg")]
         for view, analysis, comparison in compared
         if view.current
     ]

@@ -19,7 +19,7 @@ _STROKE_EVERY_MM, _STROKE_MM = 17.0, 9.0
 _BORDER_MM = 4.0
 
 
-def overlay_png(
+def overlay_jpeg(
     analysis: ViewAnalysis, verdict: ViewVerdict, *, frame_mm: tuple[float, float] | None = None
 ) -> bytes:
     """The breast, coloured by the length of its motion, with strokes along the direction.
@@ -36,7 +36,7 @@ def overlay_png(
     return _hung(picture, analysis, frame_mm)
 
 
-def magnitude_png(
+def magnitude_jpeg(
     analysis: ViewAnalysis, magnitudes: NDArray[Any], *, frame_mm: tuple[float, float] | None = None
 ) -> bytes:
     """The same for the paper's heatmap: each tile's loss of power, from 0 to 1."""
@@ -123,5 +123,5 @@ def _hung(picture: Image.Image, analysis: ViewAnalysis, frame_mm: tuple[float, f
     width = max(canvas.width, 540)
     buffer = io.BytesIO()
     canvas = canvas.resize((width, round(width * height_mm / width_mm)), Image.Resampling.BILINEAR)
-    canvas.save(buffer, "png", compress_level=3)
+    canvas.save(buffer, "jpeg", quality=90)
     return buffer.getvalue()

@@ -6,7 +6,7 @@ from breastiq.detectability.insert import InsertResult
 from breastiq.regions.sets import RegionSet
 from breastiq.report.page import Banner, Block, Heading, Picture, Table, Text
 from breastiq.report.placements import placement_picture
-from breastiq.report.style import COLOURS, figure, picture, show_image
+from breastiq.report.style import COLOURS, contact_sheet, figure, picture, show_image
 
 _EXAMPLES = 7
 
@@ -40,13 +40,9 @@ def _examples(regions: RegionSet) -> Picture:
         "vmin": min(black, white),
         "vmax": max(black, white),
     }
-    rows = []
-    for stack in (regions.present, regions.absent):
-        tiles = np.pad(stack[chosen], ((0, 0), (0, 0), (0, stack.shape[2] // 25)), constant_values=np.nan)
-        rows.append(np.hstack(list(tiles)))
+    sheet = contact_sheet([list(stack[chosen]) for stack in (regions.present, regions.absent)])
     canvas, (lesion, strips) = figure(1, 2, height_in=2.9, width_ratios=[1.6, _EXAMPLES])
     show_image(lesion, np.abs(regions.signal_picture()), "The lesion")
-    gap = np.full((rows[0].shape[0] // 25, rows[0].shape[1]), np.nan)
-    show_image(strips, np.vstack([rows[0], gap, rows[1]]), "With the lesion (above) and without", **window)
+    show_image(strips, sheet, "With the lesion (above) and without", **window)
     side_mm = regions.present.shape[2] * regions.pixel_mm[1]
     return picture(canvas, f"Each region is {side_mm:.1f} mm wide. All share one window.", photographic=True)

@@ -11,7 +11,7 @@ from breastiq.observers.models import CHO
 from breastiq.observers.trained import TrainedObserver
 from breastiq.regions.sets import display_window
 from breastiq.report.page import Banner, Block, Heading, Picture, Table, Text
-from breastiq.report.style import COLOURS, figure, picture, show_image
+from breastiq.report.style import COLOURS, contact_sheet, figure, picture, show_image
 from breastiq.stats.merit import centred_by_group
 from breastiq.stats.roc import roc_curve
 from breastiq.stats.scores import Floats
@@ -76,20 +76,16 @@ def _plane(values: Floats) -> Floats:
 
 
 def _examples(condition: Condition) -> Picture:
-    classes = {
-        "present": _spread_over(condition.present, _EXAMPLES),
-        "absent": _spread_over(condition.absent, _EXAMPLES),
-    }
-    centred = [[region - np.median(region) for region in regions] for regions in classes.values()]
+    centred = [
+        [region - np.median(region) for region in _spread_over(stack, _EXAMPLES)]
+        for stack in (condition.present, condition.absent)
+    ]
     low, high = display_window(np.array([*centred[0], *centred[1]]))
     inverted = condition.window is not None and condition.window[0] > condition.window[1]
-    canvas, axes = figure(2, _EXAMPLES, height_in=3.7)
-    for panel in axes:
-        panel.set_axis_off()
-    for row, (name, regions) in enumerate(zip(classes, centred, strict=True)):
-        for panel, region in zip(axes[row * _EXAMPLES :], regions, strict=False):
-            show_image(panel, region, name, vmin=low, vmax=high, cmap="gray_r" if inverted else "gray")
-    return picture(canvas, "Example regions, at one contrast, each about its own median.", photographic=True)
+    canvas, (axes,) = figure(height_in=3.6)
+    show_image(axes, contact_sheet(centred), vmin=low, vmax=high, cmap="gray_r" if inverted else "gray")
+    caption = "Regions with the lesion (above) and without, at one contrast, each about its own median."
+    return picture(canvas, caption, photographic=True)
 
 
 def _signed(values: Floats) -> dict[str, object]:
@@ -102,13 +98,9 @@ def _channels(observer: CHO, trained: TrainedObserver) -> Picture:
         channel_shape(observer, trained.template.shape), trained.pixel_mm, observer.centre
     )
     shown = [_plane(image) / (np.abs(image).max() or 1.0) for image in images[:_CHANNELS_SHOWN]]
-    columns = min(len(shown), 10)
-    rows = -(-len(shown) // columns)
-    tiles = [np.pad(image, 2, constant_values=np.nan) for image in shown]
-    tiles += [np.full_like(tiles[0], np.nan)] * (rows * columns - len(tiles))
-    canvas, (axes,) = figure(height_in=1.05 * rows)
-    sheet = np.block([tiles[row * columns : (row + 1) * columns] for row in range(rows)])
-    show_image(axes, sheet, cmap="RdBu_r", vmin=-1, vmax=1)
+    rows = [shown[start : start + 10] for start in range(0, len(shown), 10)]
+    canvas, (axes,) = figure(height_in=1.05 * len(rows))
+    show_image(axes, contact_sheet(rows), cmap="RdBu_r", vmin=-1, vmax=1)
     return picture(canvas, f"{len(shown)} of {len(images)} channels, each to its own peak. Red is positive.")
 
 

@@ -4,13 +4,11 @@ import json
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Literal, TypeAlias
 
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-from breastiq.base.progress import announce
 from breastiq.base.results import Result
 from breastiq.base.rows import Row, html_table
 from breastiq.base.version import VERSION
@@ -78,11 +76,3 @@ def render(blocks: Sequence[Block], *, result: Result | None = None) -> str:
         settings=json.dumps(settings, indent=1, ensure_ascii=False),
         version=VERSION,
     )
-
-
-def result_page(result: Result, report: str | None) -> str:
-    """The page that `breastiq.report.<report>.blocks` draws, or with None the summary table."""
-    announce("Drawing the report")
-    if report is None:
-        return render([Heading("breastiq", 1), Table(result.summary())], result=result)
-    return render(import_module(f"breastiq.report.{report}").blocks(result), result=result)

@@ -160,6 +160,4 @@ def dose_response(groups: Sequence[GroupScore]) -> Picture:
 
 
 def _tail(name: str, length: int = 22) -> str:
-    """The end of a name, in the letters that the figures' font is sure to have."""
-    plain = "".join(letter if letter.isprintable() and ord(letter) < 0x500 else "?" for letter in name)
-    return plain if len(plain) <= length else f"…{plain[1 - length :]}"
+    return name if len(name) <= length else f"…{name[1 - length :]}"

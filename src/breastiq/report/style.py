@@ -1,14 +1,19 @@
 """One look for every figure. Nothing here touches pyplot or Matplotlib's global settings."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.typing import NDArray
+from PIL import Image
 
 from breastiq.base.estimate import Estimate
 from breastiq.report.page import Picture
@@ -37,6 +42,16 @@ def show_image(axes: Axes, values: NDArray[Any], title: str = "", **options: Any
     axes.set_axis_off()
 
 
+def contact_sheet(rows: Sequence[Sequence[NDArray[Any]]]) -> NDArray[Any]:
+    """Images of one shape as one, with blank gaps. That draws several times as fast as axes for each."""
+    height, width = rows[0][0].shape
+    gap = max(1, width // 25)
+    sheet = np.full((len(rows), height + gap, max(map(len, rows)), width + gap), np.nan)
+    for index, row in enumerate(rows):
+        sheet[index, :height, : len(row), :width] = np.stack(row, axis=1)
+    return sheet.reshape(len(rows) * (height + gap), -1)[:-gap, :-gap]
+
+
 def plot_estimates(axes: Axes, x: Any, estimates: Sequence[Estimate], **options: Any) -> None:
     """Points with their intervals. `options` go to `errorbar`."""
     value, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).reshape(-1, 3).T
@@ -46,11 +61,26 @@ def plot_estimates(axes: Axes, x: Any, estimates: Sequence[Estimate], **options:
 
 def picture(canvas: Figure, caption: str, *, photographic: bool = False) -> Picture:
     """Encode a figure. A `photographic` one is JPEG, which is several times smaller."""
-    for text in canvas.findobj(Text):
+    for panel in canvas.axes:
+        # A title with a stated height saves measuring every tick, several times over.
+        panel.set_title(panel.get_title(), y=1.0, fontproperties=panel.title.get_fontproperties().copy())
+    for text in _texts(canvas):
         # Labels hold users' names, where a dollar sign is no formula. Use Unicode for symbols.
-        if "$" in text.get_text() and "mathdefault" not in text.get_text():
-            text.set_parse_math(False)
+        text.set_parse_math("mathdefault" in text.get_text() or "$" not in text.get_text())
+    painter = FigureCanvasAgg(canvas)
+    with warnings.catch_warnings():
+        # A letter that the font lacks shows as a box. The page's tables hold the name whole.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        painter.draw()  # `savefig` would draw twice.
     kind, options = ("jpeg", {"quality": 88}) if photographic else ("png", {"compress_level": 3})
     buffer = io.BytesIO()
-    canvas.savefig(buffer, format=kind, pil_kwargs=options)
+    Image.fromarray(np.asarray(painter.buffer_rgba())).convert("RGB").save(buffer, kind, **options)
     return Picture(buffer.getvalue(), caption, f"image/{kind}")
+
+
+def _texts(canvas: Figure) -> list[Text]:
+    """Every text that will show. Looking into hidden axes would build their ticks, which is slow."""
+    parts: list[Artist] = [*canvas.legends, *canvas.texts]
+    for panel in canvas.axes:
+        parts += [part for part in panel.get_children() if panel.axison or not isinstance(part, Axis)]
+    return [text for part in parts for text in part.findobj(Text)]

@@ -17,7 +17,8 @@ from breastiq.phantom.design.signals import drawn_signals, mesh_signals
 from breastiq.phantom.design.sweep import PLAIN, sweep_channels
 from breastiq.phantom.outputs import scan_outputs
 from breastiq.phantom.reading import read_targets
-from breastiq.report.page import render, result_page
+from breastiq.report import result_page
+from breastiq.report.page import render
 from breastiq.report.phantom_design import findings
 from breastiq.report.phantom_design_figures import families
 
@@ -90,7 +91,7 @@ def test_every_study_runs_and_the_simulated_reader_is_called_so(whole):
     assert list(whole.not_run) == ["signal empty-phantom"]
     assert whole.observer.name == "tuned to simulated readers"
     assert all(score.reader.startswith("simulated") for score in whole.human_scores)
-    page = result_page(whole, "phantom_design")
+    page = result_page(whole)
     assert "The scans and the readers are simulated." in page
     assert all(f"Figure {number})" in page for number in range(5, 13))
     assert all(f"Table {number})" in page for number in range(3, 10))

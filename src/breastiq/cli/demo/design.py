@@ -28,7 +28,7 @@ def section(folder: Path) -> list[Block]:
     )
     assert design.tuning
     return [
-        Heading("Designing a phantom observer"),
+        Heading("Designing a phantom observer", 1),
         Text(
             f"The design tries {design.tuning.settings_tried:,} channel settings against "
             f"readers' scores, and checks its choice on other scans. {SCANS} scans only show how it works: "

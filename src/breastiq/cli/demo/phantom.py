@@ -17,7 +17,7 @@ def section(folder: Path) -> list[Block]:
     result = score_volumes((scan.volume for scan in scans), layout)
     (group,) = result.groups
     return [
-        Heading("Tomosynthesis quality control"),
+        Heading("Tomosynthesis quality control", 1),
         Text(
             f"{SCANS} simulated scans of a small phantom of spheres in water, shaken and moved each time. "
             "Scoring finds the landmarks in each, and reads every target against the "

@@ -27,7 +27,7 @@ def section(folder: Path) -> list[Block]:
     result = run_trial(parse_settings(Study, _STUDY), folder)
     layout = Layout.of(result.conditions)
     return [
-        Heading("A virtual trial", 2),
+        Heading("A virtual trial", 1),
         Text(
             "The same 280 simulated breasts were scanned by a small cone-beam CT at two doses, and "
             "reconstructed with three filters. Two model observers, trained anew for each condition, looked "

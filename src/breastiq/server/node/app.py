@@ -42,9 +42,9 @@ def node_app(store: Store, spool: Spool) -> FastAPI:
 
     @app.get("/api/views/{view}/picture")
     def picture(view: ViewId) -> Response:
-        if (png := store.picture(view)) is None:
+        if (jpeg := store.picture(view)) is None:
             raise HTTPException(404, "No such view.")
-        return Response(png, media_type="image/png")
+        return Response(jpeg, media_type="image/jpeg")
 
     @app.put("/api/views/{view}/decision")
     def decide(view: ViewId, decision: Annotated[Decision, Body(embed=True)]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from breastiq.blur import BlurSettings, SeverityModel, ViewAnalysis, ViewVerdict
 from breastiq.blur.check import takes_of
 from breastiq.images import ImageFile, group_exams
 from breastiq.images.exams import NOT_MAMMOGRAMS
-from breastiq.report.blur_overlay import frame_for, overlay_png
+from breastiq.report.blur_overlay import frame_for, overlay_jpeg
 from breastiq.server.node.anonymous import view_key
 
 Decision: TypeAlias = Literal["retaken", "accepted"]
@@ -161,7 +161,7 @@ class Store:
             heatmap = np.frombuffer(row["heatmap"], "<f4").reshape(-1, 4)
             verdict = ViewVerdict(**json.loads(row["finding"]), heatmap=heatmap)
             frame = tuple(json.loads(row["frame_mm"]))
-            return overlay_png(ViewAnalysis.from_bytes(row["analysis"]), verdict, frame_mm=frame)
+            return overlay_jpeg(ViewAnalysis.from_bytes(row["analysis"]), verdict, frame_mm=frame)
         return None
 
     def exposures(self) -> list[sqlite3.Row]:
