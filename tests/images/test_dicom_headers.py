@@ -4,7 +4,20 @@ import numpy as np
 import pytest
 from pydicom import uid
 from pydicom.sr.codedict import codes as standard
-from support.dicom_files import BTO, CAPTURE, CT, PROCESSED, RAW, code, dataset, dicom, item, noise, save
+from support.dicom_files import (
+    BTO,
+    CAPTURE,
+    CT,
+    PROCESSED,
+    RAW,
+    code,
+    dataset,
+    dicom,
+    frame_groups,
+    item,
+    noise,
+    save,
+)
 
 from breastiq import InputError
 from breastiq.images import read_header, read_image, why_not_standard
@@ -143,3 +156,23 @@ def test_rescale_applies_to_ct_and_not_to_mammograms(tmp_path):
     np.testing.assert_array_equal(ct.values, 2.0 * values - 1024)
     np.testing.assert_array_equal(raw.values, values)
     assert "ignored" in raw.header.notes[0]
+
+
+@pytest.mark.parametrize("undefined", ["", "sequences", "items", "sequences and items"])
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_every_way_to_store_a_header_gives_the_same_facts(tmp_path, syntax, undefined):
+    facts = {
+        "SpecificCharacterSet": "ISO_IR 192",
+        "StationName": "Mammo Zürich",
+        "PerFrameFunctionalGroupsSequence": frame_groups([0, 2, 4], [[0.1, 0.2]] * 3),
+        "XRay3DReconstructionSequence": [item(ReconstructionDescription="Itérative")],
+    }
+    made = dataset(noise(3, 4, 5).astype("i2"), BTO, syntax=syntax, **facts)
+    made.add_new("PixelPaddingValue", "SS", -2000)
+    for sequence in (element for element in made.iterall() if element.VR == "SQ"):
+        sequence.is_undefined_length = "sequences" in undefined
+        for one in sequence.value:
+            one.is_undefined_length_sequence_item = "items" in undefined
+    found = read_header(save(tmp_path / "a", made))
+    assert (found.station, found.reconstruction) == ("Mammo Zürich", "Itérative")
+    assert (found.pixel_mm, found.plane_mm, found.padding) == ((0.1, 0.2), 2, (-2000, -2000))

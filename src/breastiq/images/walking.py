@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from breastiq.base.errors import InputError
+from breastiq.base.progress import announce
 from breastiq.images.archives import archive_members
 from breastiq.images.problems import NotAnImageError, Skipped, reading
 from breastiq.images.sources import Source
@@ -41,7 +42,7 @@ def walk(paths: Paths) -> list[Source | Skipped]:
     for path in given:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
-    seen: set[Path] = set()
+    seen: set[str] = set()
     roots = [Path(os.path.normpath(path.absolute())) for path in given]
     found = [(root, item) for root in roots for item in _visit(root, "", seen)]
     if len({_name(item) for _, item in found}) == len(found) or len(roots) == 1:
@@ -66,19 +67,22 @@ def _text(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _visit(path: Path, relative: str, seen: set[Path]) -> Iterator[Source | Skipped]:
+def _visit(path: Path, relative: str, seen: set[str], real: str = "") -> Iterator[Source | Skipped]:
+    """`real` is the path without links, where the folder above already tells it."""
     name, prefix = relative or _text(path.name), f"{relative}/" if relative else ""
     try:
         with reading(name):
-            if (real := path.resolve(strict=True)) in seen:
+            if (real := real or os.path.realpath(path, strict=True)) in seen:
                 return
             seen.add(real)
-            if path.is_dir():
-                for child in sorted(path.iterdir(), key=lambda child: natural_order(child.name)):
-                    if not CLUTTER.search(child.name):
-                        yield from _visit(child, prefix + _text(child.name), seen)
-            elif path.is_file():
+            announce("Finding files", len(seen))
+            if path.is_file():
                 yield from _unzipped(Source.of_file(path, name), prefix)
+            elif path.is_dir():
+                for child in sorted(os.scandir(path), key=lambda child: natural_order(child.name)):
+                    if not CLUTTER.search(child.name):
+                        known = f"{real}{os.sep}{child.name}" if child.is_file(follow_symlinks=False) else ""
+                        yield from _visit(path / child.name, prefix + _text(child.name), seen, known)
             else:
                 raise NotAnImageError(f"{name}: not a regular file.")
     except InputError as error:

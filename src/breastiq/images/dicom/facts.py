@@ -4,10 +4,8 @@ import re
 from datetime import datetime
 from typing import Any
 
-from pydicom import Dataset
-
 from breastiq.images.dicom import codes
-from breastiq.images.dicom.parsing import Frames, first_item, items, number, text, words
+from breastiq.images.dicom.attributes import Attributes, Frames
 from breastiq.images.header import Kind
 
 MAGNIFIED = 1.5
@@ -20,21 +18,21 @@ MODIFIER_OF_CODE = {code: name for name, both in codes.MODIFIERS.items() for cod
 
 
 def image_type(frames: Frames) -> set[str]:
-    frame_type = words(frames.holder("XRay3DFrameTypeSequence", "FrameType"), "FrameType")
-    return {word.upper() for word in [*words(frames.dataset, "ImageType"), *frame_type]}
+    frame_type = frames.holder("XRay3DFrameTypeSequence", "FrameType").words("FrameType")
+    return {word.upper() for word in [*frames.dataset.words("ImageType"), *frame_type]}
 
 
-def is_for_processing(dataset: Dataset, sop_class: str) -> bool:
+def is_for_processing(dataset: Attributes, sop_class: str) -> bool:
     """ImageType is no guide: raw images say DERIVED, and processed ones ORIGINAL."""
     if sop_class in codes.MAMMOGRAMS + codes.PROJECTIONS:
         return sop_class in (codes.MAMMOGRAM_RAW, codes.PROJECTION_RAW)
-    return (text(dataset, "PresentationIntentType") or "").upper() == "FOR PROCESSING"
+    return (dataset.text("PresentationIntentType") or "").upper() == "FOR PROCESSING"
 
 
 def kind_of(frames: Frames, sop_class: str) -> Kind:
     dataset, types = frames.dataset, image_type(frames)
-    description = text(dataset, "SeriesDescription") or ""
-    breast = text(dataset, "Modality") == "MG" or text(dataset, "BodyPartExamined") == "BREAST"
+    description = dataset.text("SeriesDescription") or ""
+    breast = dataset.text("Modality") == "MG" or dataset.text("BodyPartExamined") == "BREAST"
     if types & {"GENERATED_2D", "TOMO_2D"} or (frames.count == 1 and SYNTHETIC_NAMES.search(description)):
         return "synthetic"
     if sop_class in codes.PROJECTIONS or types & {"TOMO_PROJ", "PROJECTION"}:
@@ -45,7 +43,7 @@ def kind_of(frames: Frames, sop_class: str) -> Kind:
         planes = frames.count > 1 or "TOMO" in types or "ImagePositionPatient" in dataset
         return "tomosynthesis" if planes or sop_class not in codes.MAMMOGRAMS else "synthetic"
     if sop_class == codes.CT:
-        by_name = TOMOSYNTHESIS_NAMES.search(description) or text(dataset, "Modality") == "MG"
+        by_name = TOMOSYNTHESIS_NAMES.search(description) or dataset.text("Modality") == "MG"
         return "tomosynthesis" if by_name else "other"
     if sop_class in codes.MAMMOGRAMS or (breast and not sop_class.startswith(codes.SECONDARY_CAPTURE)):
         return "raw" if is_for_processing(dataset, sop_class) else "processed"
@@ -54,13 +52,13 @@ def kind_of(frames: Frames, sop_class: str) -> Kind:
 
 def view_facts(frames: Frames) -> dict[str, Any]:
     dataset, types = frames.dataset, image_type(frames)
-    acquisition = first_item(dataset, "XRay3DAcquisitionSequence")
-    sides = text(dataset, "ImageLaterality"), text(dataset, "Laterality")
+    acquisition = dataset.first_item("XRay3DAcquisitionSequence")
+    sides = dataset.text("ImageLaterality"), dataset.text("Laterality")
     side = next(filter(None, sides), None) or frames.text("FrameAnatomySequence", "FrameLaterality") or ""
     modifiers = _modifiers(dataset)
-    paddle = (text(dataset, "PaddleDescription") or text(acquisition, "PaddleDescription") or "").upper()
+    paddle = (dataset.text("PaddleDescription") or acquisition.text("PaddleDescription") or "").upper()
     factor = frames.number("XRayGeometrySequence", "EstimatedRadiographicMagnificationFactor")
-    factor = factor or number(acquisition, "EstimatedRadiographicMagnificationFactor")
+    factor = factor or acquisition.number("EstimatedRadiographicMagnificationFactor")
     return {
         "side": {"L": "L", "LEFT": "L", "R": "R", "RIGHT": "R"}.get(side.upper()),
         "view": _view(dataset),
@@ -69,32 +67,32 @@ def view_facts(frames: Frames) -> dict[str, Any]:
         "magnified": "magnification" in modifiers
         or re.search(r"(?<!I)MAG", paddle) is not None
         or (factor or 1) >= MAGNIFIED
-        or (text(dataset, "DetectorMode") or "").upper() == "MAGNIFICATION",
+        or (dataset.text("DetectorMode") or "").upper() == "MAGNIFICATION",
         "spot": "spot compression" in modifiers or "SPOT" in paddle or "SPT" in paddle,
-        "implant": text(dataset, "BreastImplantPresent") == "YES" or "implant displaced" in modifiers,
-        "partial": text(dataset, "PartialView") == "YES",
-        "quality_control": text(dataset, "QualityControlImage") == "YES",
+        "implant": dataset.text("BreastImplantPresent") == "YES" or "implant displaced" in modifiers,
+        "partial": dataset.text("PartialView") == "YES",
+        "quality_control": dataset.text("QualityControlImage") == "YES",
         "simulated": codes.SIMULATED in types,
         "special": _special(types),
     }
 
 
-def _view(dataset: Dataset) -> str | None:
+def _view(dataset: Attributes) -> str | None:
     """By code value, since meanings are free text; then from the attributes that hold a name."""
-    for item in items(dataset, "ViewCodeSequence"):
-        if view := VIEW_OF_CODE.get(text(item, "CodeValue") or ""):
+    for item in dataset.items("ViewCodeSequence"):
+        if view := VIEW_OF_CODE.get(item.text("CodeValue") or ""):
             return view
     for keyword in ("ViewPosition", "PatientOrientation"):
-        name = (text(dataset, keyword) or "").upper()
+        name = (dataset.text(keyword) or "").upper()
         for view in (name, name[1:] if name[:1] in "LR" else name):
             if view in codes.VIEWS:
                 return view
     return None
 
 
-def _modifiers(dataset: Dataset) -> tuple[str, ...]:
-    holders = [*items(dataset, "ViewCodeSequence"), dataset]
-    values = [text(item, "CodeValue") for held in holders for item in items(held, "ViewModifierCodeSequence")]
+def _modifiers(dataset: Attributes) -> tuple[str, ...]:
+    holders = [*dataset.items("ViewCodeSequence"), dataset]
+    values = [item.text("CodeValue") for held in holders for item in held.items("ViewModifierCodeSequence")]
     return tuple(dict.fromkeys(MODIFIER_OF_CODE.get(value, value) for value in values if value))
 
 
@@ -110,20 +108,20 @@ def value_facts(frames: Frames, syntax: str, rescale: tuple[float, float]) -> di
     dataset, properties = frames.dataset, "FramePixelDataPropertiesSequence"
     intensity = frames.text(properties, "PixelIntensityRelationship")
     sign = frames.number(properties, "PixelIntensityRelationshipSign")
-    lossy = text(dataset, "LossyImageCompression")
+    lossy = dataset.text("LossyImageCompression")
     centre, width = (frames.number("FrameVOILUTSequence", f"Window{part}") for part in ("Center", "Width"))
     padding = None
-    if (first := number(dataset, "PixelPaddingValue")) is not None:
-        ends = first, number(dataset, "PixelPaddingRangeLimit", "PixelPaddingValue") or 0.0
+    if (first := dataset.number("PixelPaddingValue")) is not None:
+        ends = first, dataset.number("PixelPaddingRangeLimit", "PixelPaddingValue") or 0.0
         padding = tuple(sorted(end * rescale[0] + rescale[1] for end in ends))
     return {
-        "bits": number(dataset, "BitsStored", "BitsAllocated"),
+        "bits": dataset.number("BitsStored", "BitsAllocated"),
         "lossy": lossy == "01"
         or syntax in codes.ALWAYS_LOSSY
         or (syntax in codes.MAYBE_LOSSY and lossy != "00"),
         # MONOCHROME1 with the shape INVERSE is one inversion, not two.
-        "inverted": text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
-        or text(dataset, "PresentationLUTShape") == "INVERSE",
+        "inverted": dataset.text("PhotometricInterpretation") == "MONOCHROME1"
+        or dataset.text("PresentationLUTShape") == "INVERSE",
         "window": (centre, width) if centre is not None and width and width > 0 else None,
         "window_function": frames.text("FrameVOILUTSequence", "VOILUTFunction"),
         "intensity": intensity if intensity in ("LIN", "LOG") else None,
@@ -134,21 +132,21 @@ def value_facts(frames: Frames, syntax: str, rescale: tuple[float, float]) -> di
 
 def acquisition_facts(frames: Frames) -> dict[str, Any]:
     dataset = frames.dataset
-    holders = dataset, first_item(dataset, "XRay3DAcquisitionSequence")
+    holders = dataset, dataset.first_item("XRay3DAcquisitionSequence")
 
     def measured(*keywords: str, scale: float = 1.0) -> float | None:
-        return next((value * scale for holder in holders if (value := number(holder, *keywords))), None)
+        return next((value * scale for holder in holders if (value := holder.number(*keywords))), None)
 
     derivation = frames.holder("DerivationImageSequence", "SourceImageSequence")
-    reconstruction = text(first_item(dataset, "XRay3DReconstructionSequence"), "ReconstructionDescription")
+    reconstruction = dataset.first_item("XRay3DReconstructionSequence").text("ReconstructionDescription")
     return {
-        "manufacturer": text(dataset, "Manufacturer"),
-        "model": text(dataset, "ManufacturerModelName"),
-        "station": text(dataset, "StationName"),
-        "reconstruction": reconstruction or text(dataset, "ConvolutionKernel", "ReconstructionAlgorithm"),
-        "description": text(dataset, "SeriesDescription"),
-        "anode": text(dataset, "AnodeTargetMaterial") or text(holders[1], "AnodeTargetMaterial"),
-        "filter": text(dataset, "FilterMaterial") or text(holders[1], "FilterMaterial"),
+        "manufacturer": dataset.text("Manufacturer"),
+        "model": dataset.text("ManufacturerModelName"),
+        "station": dataset.text("StationName"),
+        "reconstruction": reconstruction or dataset.text("ConvolutionKernel", "ReconstructionAlgorithm"),
+        "description": dataset.text("SeriesDescription"),
+        "anode": dataset.text("AnodeTargetMaterial") or holders[1].text("AnodeTargetMaterial"),
+        "filter": dataset.text("FilterMaterial") or holders[1].text("FilterMaterial"),
         "kv": measured("KVP"),
         "mas": measured("ExposureInuAs", scale=1e-3) or measured("ExposureInmAs", "Exposure"),
         "exposure_ms": measured("ExposureTimeInuS", scale=1e-3)
@@ -156,19 +154,19 @@ def acquisition_facts(frames: Frames) -> dict[str, Any]:
         "force_n": measured("CompressionForce"),
         "thickness_mm": measured("BodyPartThickness"),
         "acquired": _acquired(dataset),
-        "accession": text(dataset, "AccessionNumber"),
-        "study_uid": text(dataset, "StudyInstanceUID"),
-        "series_uid": text(dataset, "SeriesInstanceUID"),
-        "sop_uid": text(dataset, "SOPInstanceUID"),
-        "source_uid": text(first_item(derivation, "SourceImageSequence"), "ReferencedSOPInstanceUID"),
+        "accession": dataset.text("AccessionNumber"),
+        "study_uid": dataset.text("StudyInstanceUID"),
+        "series_uid": dataset.text("SeriesInstanceUID"),
+        "sop_uid": dataset.text("SOPInstanceUID"),
+        "source_uid": derivation.first_item("SourceImageSequence").text("ReferencedSOPInstanceUID"),
     }
 
 
-def _acquired(dataset: Dataset) -> datetime | None:
+def _acquired(dataset: Attributes) -> datetime | None:
     """The local time of the exposure, or of the nearest event that has one, to the second."""
-    stamps = [text(dataset, "AcquisitionDateTime") or ""]
-    any_date = text(dataset, *(date for date, _ in TIMES)) or ""
-    stamps += [(text(dataset, date) or any_date) + at for date, time in TIMES if (at := text(dataset, time))]
+    stamps = [dataset.text("AcquisitionDateTime") or ""]
+    any_date = dataset.text(*(date for date, _ in TIMES)) or ""
+    stamps += [(dataset.text(date) or any_date) + at for date, time in TIMES if (at := dataset.text(time))]
     for stamp in [*stamps, any_date]:
         if digits := re.match(r"\d{8,14}", stamp.replace(":", "")):
             try:

@@ -15,7 +15,8 @@ from breastiq.base.threads import thread_count
 from breastiq.images import codecs
 from breastiq.images.arrays import StoredArray, check_length, plane_array, raw_array, slices_of
 from breastiq.images.dicom import codes
-from breastiq.images.dicom.parsing import UNDEFINED_LENGTH, PixelData
+from breastiq.images.dicom.attributes import UNDEFINED_LENGTH
+from breastiq.images.dicom.parsing import PixelData
 from breastiq.images.limits import check_count
 from breastiq.images.problems import truncated
 from breastiq.images.sources import Source

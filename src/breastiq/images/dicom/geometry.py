@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from breastiq.images.dicom.parsing import Frames
+    from breastiq.images.dicom.attributes import Frames
 
 MEASURES, PROPERTIES = "PixelMeasuresSequence", "FramePixelDataPropertiesSequence"
 # DetectorElementSpacing is left out: binning and resampling make it differ from the image's spacing.

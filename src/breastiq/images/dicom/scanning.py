@@ -10,9 +10,10 @@ from pydicom.uid import UID
 
 from breastiq.base.errors import InputError
 from breastiq.images.dicom import codes, facts, geometry
+from breastiq.images.dicom.attributes import Frames
 from breastiq.images.dicom.codes import UNCHANGED
 from breastiq.images.dicom.frames import Encoding, check_complete, frame_array
-from breastiq.images.dicom.parsing import Frames, Parsed, PixelData, number, parse, text
+from breastiq.images.dicom.parsing import Parsed, PixelData, parse
 from breastiq.images.header import Header
 from breastiq.images.image_file import ImageFile, SlicePlace
 from breastiq.images.limits import MAX_PLANES, check_count, check_plane
@@ -39,8 +40,8 @@ def _without_pixels(name: str, parsed: Parsed) -> InputError:
 
 def _image_file(source: Source, parsed: Parsed, pixels: PixelData) -> ImageFile:
     dataset, sop_class = parsed.dataset, parsed.sop_class
-    count = int(number(dataset, "NumberOfFrames") or 1)
-    rows, columns = (int(number(dataset, keyword) or 0) for keyword in ("Rows", "Columns"))
+    count = int(dataset.number("NumberOfFrames") or 1)
+    rows, columns = (int(dataset.number(keyword) or 0) for keyword in ("Rows", "Columns"))
     shape = (rows, columns) if count == 1 else (count, rows, columns)
     check_plane(source.name, shape)
     check_count(source.name, count, MAX_PLANES, "frames")
@@ -81,9 +82,7 @@ def _planes(frames: Frames) -> tuple[list[int], SlicePlace | None, dict[str, Any
     normal, stated_mm = geometry.plane_normal(frames), geometry.stated_plane_mm(frames)
     heights = geometry.frame_heights(frames, normal)
     if frames.count == 1:
-        instance, expected = (
-            number(frames.dataset, key) for key in ("InstanceNumber", "ImagesInAcquisition")
-        )
+        instance, expected = (frames.dataset.number(key) for key in ("InstanceNumber", "ImagesInAcquisition"))
         return [0], SlicePlace(normal, heights[0], instance, expected), {"plane_mm": stated_mm}
     stacking = geometry.stack_planes(heights)
     if stacking is None:
@@ -96,15 +95,15 @@ def _planes(frames: Frames) -> tuple[list[int], SlicePlace | None, dict[str, Any
 
 def _encoding(frames: Frames, pixels: PixelData, shape: tuple[int, int, int], order: list[int]) -> Encoding:
     dataset, name = frames.dataset, pixels.source.name
-    allocated, samples = (int(number(dataset, key) or 1) for key in ("BitsAllocated", "SamplesPerPixel"))
-    colours = text(dataset, "PhotometricInterpretation") or "MONOCHROME2"
+    allocated, samples = (int(dataset.number(key) or 1) for key in ("BitsAllocated", "SamplesPerPixel"))
+    colours = dataset.text("PhotometricInterpretation") or "MONOCHROME2"
     if colours not in ("MONOCHROME1", "MONOCHROME2", "RGB") or samples not in (1, 3):
         raise NotAnImageError(f"{name}: a colour picture ({colours}). Export the image in grey levels.")
     if allocated not in (8, 16, 32, 64):
         raise InputError(f"{name}: a {allocated}-bit image. Export it with 8, 16 or 32 bits a pixel.")
     if pixels.syntax == codes.BIG_ENDIAN and allocated != 16:
         raise InputError(f"{name}: writers disagree on the order of these bytes. Export it as little endian.")
-    letter = "f" if pixels.floating else "i" if number(dataset, "PixelRepresentation") else "u"
+    letter = "f" if pixels.floating else "i" if dataset.number("PixelRepresentation") else "u"
     dtype = np.dtype(f"{'>' if pixels.syntax == codes.BIG_ENDIAN else '<'}{letter}{allocated // 8}")
     group = "PixelValueTransformationSequence"
     rescales = [
@@ -115,9 +114,9 @@ def _encoding(frames: Frames, pixels: PixelData, shape: tuple[int, int, int], or
         pixels=pixels,
         shape=shape,
         samples=samples,
-        planar=number(dataset, "PlanarConfiguration") == 1,
+        planar=dataset.number("PlanarConfiguration") == 1,
         dtype=dtype,
-        bits=int(number(dataset, "BitsStored") or allocated),
+        bits=int(dataset.number("BitsStored") or allocated),
         order=order,
         rescales=rescales if set(rescales) != {UNCHANGED} else (),
     )
