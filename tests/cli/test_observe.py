@@ -3,7 +3,8 @@ import pytest
 from support.gaussian_regions import SIGNAL, backgrounds, study
 
 from breastiq.detectability.observe import ObserveSettings, observe
-from breastiq.observers import CHO, LaguerreGauss
+from breastiq.detectability.observe_tuning import tune
+from breastiq.observers import CHO, NPWE, LaguerreGauss
 from breastiq.regions.sets import RegionSet, write_region_set
 
 SOURCES = [f"scan {index // 6}" for index in range(60)]
@@ -138,3 +139,22 @@ def test_tuning_recovers_a_simulated_readers_noise(cli, tmp_path):
     options = "--vary", "decision_noise=0.5:2.5:0.5", "--out", tmp_path / "out", "--json"
     found = cli("tune", tmp_path, tmp_path / "readers.csv", *options).json
     assert found["parameters"] == {"decision_noise": 1.5} and found["left_out_rmse"] < 0.002
+
+
+@pytest.mark.parametrize(("kind", "name"), [(CHO, "width_px"), (NPWE, "eye_c")])
+def test_each_candidate_of_a_tuning_scores_as_it_does_alone(tmp_path, kind, name):
+    for index in (1, 2):
+        write_region_set(tmp_path / str(index), RegionSet(*study(index, 30, seed=index), 0.5))
+    (tmp_path / "readers.csv").write_text("condition,pc\n1,0.5\n2,0.7")
+    vary = {"decision_noise": [0.5, 1], name: [4, 8]}
+    for tried in tune(tmp_path, tmp_path / "readers.csv", vary, ObserveSettings(observer=kind())).candidates:
+        own = {"channels": LaguerreGauss(width=tried[name])} if kind is CHO else {name: tried[name]}
+        alone = ObserveSettings(observer=kind(decision_noise=tried["decision_noise"], **own))
+        pc = np.array([observe(tmp_path / index, settings=alone).pc.value for index in "12"])
+        assert tried["rmse"] == pytest.approx(np.sqrt(np.mean((pc - [0.5, 0.7]) ** 2)))
+
+
+def test_twins_are_paired_in_a_region_set_without_groups(tmp_path):
+    absent = backgrounds(np.random.default_rng(0), 40)
+    write_region_set(tmp_path, RegionSet(absent + SIGNAL, absent, 0.5))
+    assert observe(tmp_path).groups == 40

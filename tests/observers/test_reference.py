@@ -101,7 +101,7 @@ def assert_same_reading(peer, name, observer, scale=1.0, pixel_mm=None):
     found = detection(scores)
     assert found.d_prime.value == pytest.approx(expected[name]["snr_from_scores"])
     assert found.auc.value == pytest.approx(expected[name]["auc_from_scores"])
-    with_replacement = hit_rates(scores.present, scores.absent, 4, replacement=True).mean()
+    with_replacement = (hit_rates(scores.present, scores.absent, 2) ** 3).mean()
     assert with_replacement == pytest.approx(expected[name]["pc4_from_scores"])
     assert found.pc.value == pytest.approx(with_replacement, abs=0.01)
 

@@ -122,19 +122,22 @@ def test_channels_in_millimetres_are_the_same_on_any_detector():
         petrov_gabor().images((41, 41))
 
 
-@given(st.integers(2, 21), st.sampled_from([np.float64, np.uint8]))
-def test_octant_sums_equal_the_plain_product(side, dtype):
+@given(st.integers(2, 21), st.sampled_from([np.float64, np.uint8]), st.booleans())
+def test_octant_sums_equal_the_plain_product(side, dtype, compiled):
     regions = np.random.default_rng(side).integers(0, 255, (3, side, side)).astype(dtype)
     images = LG.images((side, side))
     np.testing.assert_allclose(
-        octant_projection(images)(regions), np.einsum("nij,cij->nc", regions, images), atol=1e-9
+        octant_projection(images, compiled=compiled)(regions),
+        np.einsum("nij,cij->nc", regions, images),
+        atol=1e-9,
     )
 
 
 @pytest.mark.parametrize("centre", [None, (31, 32)])
-def test_large_inputs_take_the_fast_path_only_for_symmetric_channels(centre):
+@pytest.mark.parametrize("count", [10, 40])
+def test_large_inputs_take_the_fast_path_only_for_symmetric_channels(centre, count):
     regions = np.random.default_rng(0).random((1000, 64, 64))
-    images = LG.images((64, 64), centre=centre)
+    images = LG.model_copy(update={"count": count}).images((64, 64), centre=centre)
     np.testing.assert_allclose(
         channel_outputs(regions, images), np.tensordot(regions, images, ((1, 2), (1, 2))), atol=1e-10
     )

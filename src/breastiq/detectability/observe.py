@@ -20,6 +20,7 @@ from breastiq.observers.evaluation import Evaluation, Validation, evaluate
 from breastiq.observers.hotelling import TooFewRegionsError
 from breastiq.observers.models import CHO, Observer
 from breastiq.observers.outputs import channel_outputs
+from breastiq.observers.task import Memo
 from breastiq.observers.trained import TrainedObserver
 from breastiq.stats.comparison import can_pair, difference_of
 from breastiq.stats.detection import Detection, analyse
@@ -139,7 +140,12 @@ def _depends_on_centre(settings: ObserveSettings) -> bool:
 
 
 def read_condition(
-    condition: Condition, settings: ObserveSettings, *, seed: int, trained: TrainedObserver | None = None
+    condition: Condition,
+    settings: ObserveSettings,
+    *,
+    seed: int,
+    trained: TrainedObserver | None = None,
+    memo: Memo | None = None,
 ) -> Evaluation:
     """The scores of a condition's regions."""
     classes = condition.present, condition.absent
@@ -164,6 +170,7 @@ def read_condition(
                 validation=settings.validation,
                 folds=settings.folds,
                 seed=seed,
+                memo=memo,
             )
         except InputError as error:
             if not isinstance(error, TooFewRegionsError) and "pixel spacing" not in str(error):

@@ -13,7 +13,7 @@ from breastiq.detectability.observe_groups import read_groups
 from breastiq.images.pixels import Spacing, spacing_pair, spacing_triple
 from breastiq.images.stacks import Stack, check_same_regions, open_stack
 from breastiq.regions.sets import SIDECAR, describe_stack
-from breastiq.stats.scores import Labels, check_labels
+from breastiq.stats.scores import Labels, Units, check_labels
 
 Source: TypeAlias = str | PathLike[str] | NDArray[Any] | Stack
 Groups: TypeAlias = str | PathLike[str] | tuple[Labels, Labels]
@@ -116,16 +116,14 @@ def _shared_spacing(stacks: list[Stack], spacings: list[tuple[float, float] | No
 def _with_checked_groups(condition: Condition) -> Condition:
     sizes = len(condition.present), len(condition.absent)
     labels = condition.present_groups, condition.absent_groups
-    for given, size, name in zip(labels, sizes, ("present", "absent"), strict=True):
-        check_labels(given, size, name)
-    counts = [0 if given is None else len(set(given)) for given in labels]
-    if 1 in counts:
+    units = Units.of(*map(check_labels, labels, sizes, ("present", "absent")))
+    if any(given is not None and len(set(given)) == 1 for given in labels):
         note = (
             "A class comes from one group, so its regions are taken as independent. "
             "The result speaks for that image alone."
         )
         condition = replace(condition, warnings=(note,))
-    if max(counts) <= 1 and sizes[0] == sizes[1] and _share_backgrounds(condition.present, condition.absent):
+    if not units.grouped and sizes[0] == sizes[1] and _share_backgrounds(condition.present, condition.absent):
         note = "Present and absent regions share backgrounds in pairs, so each pair counts as one group."
         pairs = np.arange(sizes[0])
         return replace(

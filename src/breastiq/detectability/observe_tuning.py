@@ -10,7 +10,7 @@ import numpy as np
 
 from breastiq.base.errors import InputError, choose, fold, suggest
 from breastiq.base.frozen import Frozen
-from breastiq.base.progress import track
+from breastiq.base.progress import listen, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.base.settings import parse_settings
@@ -18,8 +18,10 @@ from breastiq.detectability.observe import ObserveSettings, read_condition, reco
 from breastiq.detectability.observe_input import Condition, open_condition
 from breastiq.observers.fitting import Criterion, HumanMatch, fit_to_humans
 from breastiq.observers.models import CHO, Observer
+from breastiq.observers.task import NOISE_SETTINGS, Memo
 from breastiq.regions.sets import find_region_sets
 from breastiq.stats.detection import proportion_correct
+from breastiq.stats.scores import Floats
 from breastiq.tables.human_scores import read_human_scores
 
 MAX_CANDIDATES = 10_000
@@ -85,8 +87,7 @@ def tune(
         )
     grid = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
     observers = [_varied(settings.observer, values) for values in grid]
-    pairs = track(list(product(conditions, observers)), "Trying settings")
-    predicted = np.reshape([_prediction(*pair, settings, seed) for pair in pairs], (len(conditions), -1)).T
+    predicted = _predictions(conditions, observers, settings, seed)
     readers = np.array(list(human.values()))
     fit = fit_to_humans(predicted, readers, criterion=criterion)
     best = grid[fit.best]
@@ -144,6 +145,17 @@ def _varied(observer: Observer, values: Mapping[str, float]) -> Observer:
     return parse_settings(type(observer), own)
 
 
-def _prediction(condition: Condition, observer: Observer, settings: ObserveSettings, seed: int) -> float:
-    scores = read_condition(condition, settings.model_copy(update={"observer": observer}), seed=seed).scores
-    return proportion_correct(scores, settings.alternatives, seed=seed)
+def _predictions(
+    conditions: list[Condition], observers: list[Observer], settings: ObserveSettings, seed: int
+) -> Floats:
+    """(observers, conditions). Observers that differ only in noise come together, and share their work."""
+    order = np.argsort([observer.model_dump_json(exclude=NOISE_SETTINGS) for observer in observers])
+    predicted, memo = np.empty((len(observers), len(conditions))), Memo()
+    for column, row in track(list(product(range(len(conditions)), order)), "Trying settings"):
+        if row == order[0]:
+            memo.clear()
+        own = settings.model_copy(update={"observer": observers[row]})
+        with listen(lambda *_: None):  # One candidate's steps would hide how many are left.
+            scores = read_condition(conditions[column], own, seed=seed, memo=memo).scores
+            predicted[row, column] = proportion_correct(scores, settings.alternatives, seed=seed)
+    return predicted

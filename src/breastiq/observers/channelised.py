@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from breastiq.base.threads import blocks
 from breastiq.observers.folds import Mask
 from breastiq.observers.grid import Shape
 from breastiq.observers.hotelling import Discriminant, hotelling
@@ -13,6 +14,9 @@ from breastiq.observers.models import CHO
 from breastiq.observers.outputs import channel_outputs, outputs_of_each
 from breastiq.observers.task import Fit, Task
 from breastiq.stats.scores import Floats
+
+# Widths are tried a few at a time, so that their copies stay in the processor's cache.
+_OUTPUTS_AT_ONCE = 2**17
 
 
 def channel_shape(observer: CHO, region_shape: Shape) -> Shape:
@@ -28,32 +32,34 @@ class ChannelisedTrainer:
 
     def fit(self, train_present: Mask, train_absent: Mask) -> Fit:
         present, absent = self._outputs[:2]
-        sets = [present[:, train_present], absent[:, train_absent], *self._outputs[2:]]
-        planes = present.shape[2]
-        widths = self._hotelling(
-            [part[:, :, self._middle] for part in sets],
-            None if self._signal is None else self._signal[:, self._middle],
-            channel_noise=self.observer.channel_noise,
-            decision_noise=self.observer.decision_noise if planes == 1 else 0.0,
-        )
-        best = int(widths.d_prime.argmax())
-        in_plane = widths[best]
+        masks = [train_present, train_absent, *(np.ones(s.shape[1], bool) for s in self._outputs[2:])]
+        runs = blocks(len(present), max(_OUTPUTS_AT_ONCE // (present[0].size + absent[0].size + 1), 1))
+        tried = [self._in_plane(run, masks) for run in runs]
+        best = int(np.concatenate([widths.d_prime for widths in tried]).argmax())
+        in_plane = tried[best // runs[0].stop][best % runs[0].stop]
+        scores = [part[best] @ in_plane.weights for part in self._outputs]
         across = Discriminant(np.ones(1), in_plane.noise_sd)
-        if planes > 1:
-            across = self._over_planes(in_plane, [part[best] for part in sets], best)
+        if present.shape[2] > 1:
+            across = self._over_planes(in_plane, [s[m] for s, m in zip(scores, masks, strict=True)], best)
         return Fit(
             self.observer.model_copy(update={"channels": self._candidates[best]}),
             self._template(np.tensordot(in_plane.weights, self._images[best], 1), across.weights),
             float(across.noise_sd),
-            (
-                present[best] @ in_plane.weights @ across.weights,
-                absent[best] @ in_plane.weights @ across.weights,
-            ),
+            (scores[0] @ across.weights, scores[1] @ across.weights),
         )
 
-    def _over_planes(self, in_plane: Discriminant, sets: list[Floats], best: int) -> Discriminant:
+    def _in_plane(self, widths: slice, masks: list[Mask]) -> Discriminant:
+        """An observer of the middle plane for each of some widths."""
+        planes = self._outputs[0].shape[2]
+        return self._hotelling(
+            [part[widths, :, planes // 2][:, mask] for part, mask in zip(self._outputs, masks, strict=True)],
+            None if self._signal is None else self._signal[widths, planes // 2],
+            channel_noise=self.observer.channel_noise,
+            decision_noise=self.observer.decision_noise if planes == 1 else 0.0,
+        )
+
+    def _over_planes(self, in_plane: Discriminant, scores: list[Floats], best: int) -> Discriminant:
         """A multi-slice observer's second stage. Each plane's internal noise is its channel noise."""
-        scores = [part @ in_plane.weights for part in sets]
         variance = scores[1].var(axis=0, ddof=1).mean()
         knows_depth = self.task.signal is not None and self.task.signal.ndim == 3
         return self._hotelling(
@@ -92,6 +98,9 @@ class ChannelisedTrainer:
 
     @cached_property
     def _images(self) -> Floats:
+        return self.task.once("channels", self.observer, self._draw)
+
+    def _draw(self) -> Floats:
         drawn = [
             one.images(self._shape, self.task.pixel_mm, self.observer.centre) for one in self._candidates
         ]
@@ -101,6 +110,9 @@ class ChannelisedTrainer:
 
     @cached_property
     def _outputs(self) -> list[Floats]:
+        return self.task.once("outputs", self.observer, self._read)
+
+    def _read(self) -> list[Floats]:
         sets = (self.task.present, self.task.absent, *(self.task.covariance_from or ()))
         return [self._arranged(outputs) for outputs in outputs_of_each(sets, self._all_channels)]
 
@@ -112,13 +124,9 @@ class ChannelisedTrainer:
         return self._arranged(channel_outputs(signal[None], self._all_channels))[:, 0]
 
     @property
-    def _middle(self) -> int:
-        return self._outputs[1].shape[2] // 2
-
-    @property
     def _all_channels(self) -> Floats:
         return self._images.reshape(-1, *self._shape)
 
     def _arranged(self, outputs: Floats) -> Floats:
         outputs = outputs[:, self.task.field.window[0]] if outputs.ndim == 3 else outputs[:, None]
-        return np.moveaxis(outputs.reshape(*outputs.shape[:2], *self._images.shape[:2]), 2, 0)
+        return np.moveaxis(outputs.reshape(*outputs.shape[:2], *self._images.shape[:2]), 2, 0).copy()

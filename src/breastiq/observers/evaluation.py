@@ -1,6 +1,6 @@
 """Training and scoring on one set of regions: cross-validation, hold-out and re-substitution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from breastiq.images.pixels import Spacing
 from breastiq.observers.folds import Mask, Reading, fit_folds, pool_folds, split_folds
 from breastiq.observers.models import Observer
 from breastiq.observers.outputs import Regions
-from breastiq.observers.task import Fit, Task
+from breastiq.observers.task import Fit, Memo, Task
 from breastiq.observers.trained import TrainedObserver
 from breastiq.observers.training import finished, trainer_for
 from breastiq.stats.scores import Labels, Scores, check_labels
@@ -46,15 +46,17 @@ def evaluate(
     validation: Validation = "cross-validation",
     folds: int = 10,
     seed: int = 0,
+    memo: Memo | None = None,
 ) -> Evaluation:
     """Score regions with an observer trained on others; pass the scores to `detection`.
 
     Regions that share a group label, such as those of one scan, are never split between training and
     scoring. Any channel width is chosen anew within each training set. A hold-out trains on half of the
     groups. Re-substitution scores the training set itself, and is biased high. Other arguments are `train`'s.
+    Calls that differ in nothing but the observer may share a `memo`, empty at first, to read the pixels less.
     """
     validation = choose("validation", validation, get_args(Validation))
-    task = Task.of(observer, present, absent, pixel_mm, signal)
+    task = replace(Task.of(observer, present, absent, pixel_mm, signal), memo=memo)
     split = split_folds(
         check_labels(present_groups, len(task.present), "present"),
         check_labels(absent_groups, len(task.absent), "absent"),

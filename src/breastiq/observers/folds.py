@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError
+from breastiq.base.progress import track
 from breastiq.base.seeds import generator
 from breastiq.observers.hotelling import TooFewRegionsError
 from breastiq.stats.scores import Codes, Floats, Labels, Scores, Units
@@ -56,7 +57,7 @@ def split_folds(
 def fit_folds(split: Folds, fit: Callable[[Mask, Mask], Any]) -> list[Any]:
     """`fit` for each fold. Too few regions are counted for the whole study, not for one fold."""
     try:
-        return [fit(*masks) for masks in split.training()]
+        return [fit(*masks) for masks in track(split.training(), "Training", split.count)]
     except TooFewRegionsError as error:
         least = min(min(present.mean(), absent.mean()) for present, absent in split.training())
         most_needed = math.ceil(error.needed / least)

@@ -15,11 +15,11 @@ _SMALLEST_EIGENVALUE = 1e-13
 
 
 class TooFewRegionsError(InputError):
-    """A covariance cannot be estimated: `regions` were given to it, and it needs `needed`."""
+    """A covariance cannot be estimated: it takes `needed` regions."""
 
-    def __init__(self, message: str, regions: int = 0, needed: int = 0) -> None:
+    def __init__(self, message: str, needed: int = 0) -> None:
         super().__init__(message)
-        self.regions, self.needed = regions, needed
+        self.needed = needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,6 @@ def _covariance(classes: list[Any]) -> Floats:
         raise TooFewRegionsError(
             f"{channels} channels need at least {needed} {kind}, and there are {regions}. "
             "Add regions, or use fewer channels.",
-            regions,
             needed,
         )
     residuals = [part - part.mean(axis=-2, keepdims=True) for part in parts]

@@ -12,11 +12,14 @@ from breastiq.base.blas import one_blas_thread
 from breastiq.base.errors import InputError
 from breastiq.base.progress import track
 from breastiq.base.threads import blocks, thread_imap
+from breastiq.observers.octants import is_round, octant_projection
 from breastiq.stats.scores import Floats
 
 _CHUNK_PIXELS = 2**21
 # Loading Numba takes half a second. Arrays in memory tend to be used again; files are read once.
 _COMPILE_FROM_PIXELS = {"memory": 4e6, "file": 2e8}
+# From here the products outweigh the folding, and BLAS does them faster than the kernel.
+_MANY_CHANNELS = 32
 
 
 class Regions(Protocol):
@@ -48,7 +51,10 @@ def map_chunks(function: Callable[[NDArray[Any]], Any], sets: Sequence[Regions],
 
 def split_like(sets: Sequence[Regions], parts: Iterable[Floats], row_shape: tuple[int, ...]) -> list[Floats]:
     """Each set's own rows of what `map_chunks` gave. Refuses rows that NaN or infinite pixels have spoilt."""
-    rows = np.concatenate([np.empty((0, *row_shape)), *(part.reshape(-1, *row_shape) for part in parts)])
+    rows, done = np.empty((sum(map(len, sets)), *row_shape)), 0
+    for part in (part.reshape(-1, *row_shape) for part in parts):
+        rows[done : done + len(part)] = part
+        done += len(part)
     return [_require_finite(own) for own in np.split(rows, np.cumsum([len(one) for one in sets])[:-1])]
 
 
@@ -83,11 +89,12 @@ def _require_finite(outputs: Floats) -> Floats:
 
 def _projection(sets: Sequence[Regions], images: Floats) -> Callable[[NDArray[Any]], Floats]:
     pixels = sum(prod(regions.shape) for regions in sets)
-    large = pixels >= _COMPILE_FROM_PIXELS["memory" if isinstance(sets[-1], np.ndarray) else "file"]
-    if large and len(images) > 1 and _is_round(images):
-        from breastiq.observers.octants import octant_projection
-
-        return octant_projection(images)
+    if len(images) >= _MANY_CHANNELS:
+        folds = pixels > _CHUNK_PIXELS
+    else:
+        folds = pixels >= _COMPILE_FROM_PIXELS["memory" if isinstance(sets[-1], np.ndarray) else "file"]
+    if folds and len(images) > 1 and is_round(images):
+        return octant_projection(images, compiled=len(images) < _MANY_CHANNELS)
     matrix = images.reshape(len(images), -1).T
 
     def project(chunk: NDArray[Any]) -> Floats:
@@ -95,13 +102,3 @@ def _projection(sets: Sequence[Regions], images: Floats) -> Callable[[NDArray[An
             return chunk.reshape(len(chunk), -1).astype(np.float64, copy=False) @ matrix
 
     return project
-
-
-def _is_round(images: Floats) -> bool:
-    """Whether square images keep the square's symmetries. One generic mixture of them speaks for all."""
-    if images.ndim != 3 or images.shape[1] != images.shape[2]:
-        return False
-    flat = images.reshape(len(images), -1)
-    norms = np.sqrt(np.einsum("ij,ij->i", flat, flat))
-    mixture = np.tensordot(np.sqrt(np.arange(2, len(images) + 2) + np.pi) / (norms + 1e-300), images, 1)
-    return all(np.abs(mixture - other).max() < 1e-13 for other in (mixture[::-1], mixture.T))

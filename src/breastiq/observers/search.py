@@ -89,6 +89,8 @@ class Field:
 
 
 def _shifts(search: Search, pixel: float) -> Codes:
+    if not search.radius:
+        return np.zeros(1, np.intp)
     step = max(search.step or pixel, pixel)
     count = int(search.radius / step + 1e-9)
     return np.unique(np.rint(np.arange(-count, count + 1) * step / pixel).astype(np.intp))

@@ -1,6 +1,8 @@
 """What a trainer is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,11 @@ from breastiq.observers.models import Observer
 from breastiq.observers.outputs import Regions
 from breastiq.observers.search import Field
 from breastiq.stats.scores import Floats
+
+Value = TypeVar("Value")
+Memo: TypeAlias = dict[str, tuple[str, Any]]
+"""For each costly step of training: the settings that it last ran with, and what it gave."""
+NOISE_SETTINGS = {"decision_noise", "channel_noise", "noise_sd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +30,7 @@ class Task:
     pixel_mm: Spacing | None
     signal: Floats | None
     covariance_from: tuple[Regions, Regions] | None
+    memo: Memo | None = None
 
     @classmethod
     def of(
@@ -54,6 +62,15 @@ class Task:
             raise InputError("The expected signal must be finite, and not all zero.")
         separate = (checked(covariance_from[0]), checked(covariance_from[1])) if covariance_from else None
         return cls(present, absent, field, pixel_mm, expected, separate)
+
+    def once(self, step: str, observer: Observer, work: Callable[[], Value], *regardless: str) -> Value:
+        """`work()`, unless the memo has it for an observer that differs only in noise and `regardless`."""
+        if self.memo is None:
+            return work()
+        settings = observer.model_dump_json(exclude={*NOISE_SETTINGS, *regardless})
+        if step not in self.memo or self.memo[step][0] != settings:
+            self.memo[step] = settings, work()
+        return self.memo[step][1]
 
     def signal_in_region(self) -> Floats | None:
         """The expected signal in the regions' shape: a flat one lies in a volume's middle plane."""

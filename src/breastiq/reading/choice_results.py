@@ -16,11 +16,10 @@ from breastiq.reading.design import MAX_CONDITIONS
 from breastiq.reading.position_bias import PositionBias, position_biases
 from breastiq.reading.trials import Trials
 from breastiq.regions.sets import Attribute
+from breastiq.stats.proportions import bootstrap_se
 from breastiq.stats.reader_cases import Readings, holm, reader_case_difference, reader_case_pc
 from breastiq.stats.scores import Floats
 from breastiq.tables.columns import numbered, stray_readers
-
-_BOOTSTRAPS = 1000
 
 
 class ReaderScore(Frozen):
@@ -142,11 +141,6 @@ def analyse_trials(trials: Trials, seed: int = 0) -> ChoiceResults:
     )
 
 
-def _bootstrap_se(pc: float, trials: int, rng: np.random.Generator) -> float:
-    """Resampling right and wrong answers is a binomial draw."""
-    return float(np.std(rng.binomial(trials, pc, _BOOTSTRAPS) / trials, ddof=1))
-
-
 def _reader_score(name: str, trials: Trials, own: Any, rng: np.random.Generator) -> ReaderScore:
     correct, times = trials.correct[own], trials.response_ms[own]
     return ReaderScore(
@@ -154,7 +148,7 @@ def _reader_score(name: str, trials: Trials, own: Any, rng: np.random.Generator)
         trials=len(own),
         correct=int(correct.sum()),
         pc=correct.mean(),
-        bootstrap_se=_bootstrap_se(correct.mean(), len(own), rng),
+        bootstrap_se=bootstrap_se(correct.mean(), len(own), rng),
         median_response_ms=None if np.isnan(times).all() else np.nanmedian(times),
     )
 
@@ -174,7 +168,7 @@ def _condition_score(
         unbiased_variance=found.unbiased_variance,
         reader_mean=each.mean(),
         reader_sem=each.std(ddof=1) / np.sqrt(len(each)) if len(each) > 1 else None,
-        bootstrap_se=_bootstrap_se(readings.pc, readings.trials, rng),
+        bootstrap_se=bootstrap_se(readings.pc, readings.trials, rng),
         readers=tuple(readers),
     )
 

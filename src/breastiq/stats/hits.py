@@ -5,17 +5,12 @@ import numpy as np
 from breastiq.stats.scores import Codes, Floats, Units
 
 
-def hit_rates(present: Floats, absent: Floats, alternatives: int, *, replacement: bool = False) -> Floats:
-    """For each present score, the share of the sets of M - 1 absent scores that it beats.
-
-    Ties are settled by lot. With `replacement` one absent score may fill several places, which
-    raises the score of a guessing observer above chance.
-    """
+def hit_rates(present: Floats, absent: Floats, alternatives: int) -> Floats:
+    """For each present score, the share of the sets of M - 1 absent scores that it beats; ties go by lot."""
     beaten = np.arange(len(absent) + 1.0)
     wins = np.ones_like(beaten)
     for drawn in range(alternatives - 1):
-        taken = 0 if replacement else drawn
-        wins *= np.maximum(beaten - taken, 0) / (len(absent) - taken)
+        wins *= np.maximum(beaten - drawn, 0) / (len(absent) - drawn)
     below, through = _ranks(np.sort(absent), present)
     running = np.concatenate([[0], np.cumsum(wins)])
     tied = (running[through + 1] - running[below]) / (through - below + 1)
@@ -24,23 +19,23 @@ def hit_rates(present: Floats, absent: Floats, alternatives: int, *, replacement
 
 def hit_rates_across_units(present: Floats, absent: Floats, units: Units, alternatives: int) -> Floats:
     """As `hit_rates`, over the trials whose M regions all come from different units."""
-    order = np.lexsort((absent, units.absent))
-    of_unit = np.split(absent[order], np.cumsum(units.absent_sizes)[:-1])
     # A lot among tied scores is an integral over the present score's own draw, of a polynomial.
     draws, weights = np.array([0.0]), np.array([2.0])
     if np.isin(present, absent).any():
         draws, weights = np.polynomial.legendre.leggauss((alternatives + 1) // 2)
     shares = (draws[:, None] + 1) / 2
+    rising = np.argsort(present)  # Sorted scores are ranked many times faster.
+    present, own = present[rising], units.present[rising]
     # sets[k] counts the ways to take one score from each of k units: those beaten, and last, all.
     sets = np.zeros((alternatives, len(draws) + 1, len(present)))
     sets[0] = 1
     counts = np.empty(sets.shape[1:])
     for unit in np.flatnonzero(units.absent_sizes):
-        below, through = _ranks(of_unit[unit], present)
-        counts[:-1], counts[-1] = below + shares * (through - below), len(of_unit[unit])
-        counts[:, units.present == unit] = 0
+        below, through = _ranks(np.sort(absent[units.members[unit][1]]), present)
+        counts[:-1], counts[-1] = below + shares * (through - below), units.absent_sizes[unit]
+        counts[:, own == unit] = 0
         sets[1:] += sets[:-1] * counts
-    return weights / 2 @ sets[-1, :-1] / sets[-1, -1]
+    return (weights / 2 @ sets[-1, :-1] / sets[-1, -1])[np.argsort(rising)]
 
 
 def rival_influence(present: Floats, absent: Floats, hits: Floats, alternatives: int) -> Floats:

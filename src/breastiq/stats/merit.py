@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from breastiq.base.errors import InputError
+from breastiq.base.progress import track
 from breastiq.base.seeds import generator
 from breastiq.stats.forced_choice import check_alternatives
 from breastiq.stats.hits import hit_rates, hit_rates_across_units, rival_influence
@@ -48,7 +49,12 @@ def forced_choice_merit(scores: Scores, alternatives: int, *, within: bool, seed
             f"not {len(scores.absent)}. Add regions, or ask for fewer alternatives."
         )
     trials = _trials_within if within else _trials_across
-    draws = [trials(present, absent, scores.units, alternatives) for present, absent in _noisy(scores, seed)]
+    noisy = (
+        track(_noisy(scores, seed), "Adding internal noise", _NOISE_DRAWS)
+        if scores.noise_sd
+        else [(scores.present, scores.absent)]
+    )
+    draws = [trials(present, absent, scores.units, alternatives) for present, absent in noisy]
     hits, rivals = (np.mean(part, axis=0) for part in zip(*draws, strict=True))
     value = float(np.clip(hits.mean(), 0, 1))
     return Merit(value, scores.units.totals(hits - value, rivals) / len(hits))
@@ -86,9 +92,6 @@ def centred_by_group(scores: Scores) -> tuple[Floats, Floats]:
 
 def _noisy(scores: Scores, seed: int) -> Iterator[tuple[Floats, Floats]]:
     """The scores with internal noise. Opposite draws cancel much of its sampling error."""
-    if not scores.noise_sd:
-        yield scores.present, scores.absent
-        return
     random = generator(seed, "internal noise")
     for _ in range(_NOISE_DRAWS // 2):
         present, absent = (random.normal(0, scores.noise_sd, len(s)) for s in (scores.present, scores.absent))
@@ -107,10 +110,11 @@ def _trials_across(present: Floats, absent: Floats, units: Units, alternatives: 
 
 def _trials_within(present: Floats, absent: Floats, units: Units, alternatives: int) -> tuple[Floats, Floats]:
     hits, rivals = np.empty(len(present)), np.zeros(len(absent))
-    for unit in np.flatnonzero(units.present_sizes):
-        own = units.present == unit
-        # A group with too few absent regions for a trial borrows everyone's.
-        pool = (units.absent == unit) | (units.absent_sizes[unit] < alternatives - 1)
+    trials = [(own, pool) for own, pool in units.members if len(own) and len(pool) >= alternatives - 1]
+    # Groups with too few absent regions for a trial borrow everyone's.
+    if len(borrowers := np.flatnonzero(units.absent_sizes[units.present] < alternatives - 1)):
+        trials.append((borrowers, np.arange(len(absent))))
+    for own, pool in trials:
         hits[own] = hit_rates(present[own], absent[pool], alternatives)
         rivals[pool] += rival_influence(present[own], absent[pool], hits[own], alternatives)
     return hits, rivals

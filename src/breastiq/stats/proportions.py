@@ -3,11 +3,14 @@
 import math
 from typing import Literal
 
+import numpy as np
 from scipy.special import expit, logit
 
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.stats.intervals import Z_95
+
+_BOOTSTRAPS = 1000
 
 
 def proportion_interval(
@@ -30,3 +33,8 @@ def logit_interval(value: float, variance: float) -> Estimate:
     """A normal interval on the logit scale, for a proportion strictly between 0 and 1."""
     reach = Z_95 * math.sqrt(variance) / (value * (1 - value))
     return Estimate(value=value, low=expit(logit(value) - reach), high=expit(logit(value) + reach))
+
+
+def bootstrap_se(pc: float, trials: int, random: np.random.Generator) -> float:
+    """The papers' standard error, from resampling right and wrong answers, which is a binomial draw."""
+    return float(np.std(random.binomial(trials, pc, _BOOTSTRAPS) / trials, ddof=1))

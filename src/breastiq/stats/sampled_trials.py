@@ -7,10 +7,10 @@ from breastiq.base.estimate import Estimate
 from breastiq.base.seeds import generator
 from breastiq.stats.forced_choice import check_alternatives
 from breastiq.stats.intervals import Z_95
+from breastiq.stats.proportions import bootstrap_se
 from breastiq.stats.scores import Scores
 
 MAX_DRAWS = 50_000_000
-_BOOTSTRAPS = 1000
 
 
 def sampled_trials(
@@ -38,5 +38,5 @@ def sampled_trials(
     best = shown == shown.max(axis=1, keepdims=True)
     hits = best[:, 0] & (random.random(len(shown)) * best.sum(axis=1) < 1)
     value = float(hits.mean())
-    reach = Z_95 * float(random.binomial(len(hits), value, _BOOTSTRAPS).std(ddof=1)) / len(hits)
+    reach = Z_95 * bootstrap_se(value, len(hits), random)
     return Estimate(value=value, low=max(value - reach, 0.0), high=min(value + reach, 1.0))

@@ -50,6 +50,15 @@ class Units:
     def absent_sizes(self) -> Codes:
         return np.bincount(self.absent, minlength=self.count)
 
+    @cached_property
+    def members(self) -> list[tuple[Codes, Codes]]:
+        """For each unit, the indices of its present and of its absent regions."""
+        present, absent = (
+            np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
+            for codes, sizes in ((self.present, self.present_sizes), (self.absent, self.absent_sizes))
+        )
+        return list(zip(present, absent, strict=True))
+
     @property
     def grouped(self) -> bool:
         return self.count < len(self.present) + len(self.absent)
