@@ -116,6 +116,8 @@ def test_the_reference_tables_through_the_command(reference_data, cli):
     ("text", "message"),
     [
         ("case,A,B\n1,10,20\n2,3O,40\n3,50,60", "row 3, column 'A': '3O' is not a number"),
+        ("case,A,B\n1,85%,80%\n2,0.5,52%\n3,20%,20%", "could be a proportion or a percentage"),
+        ("case,A,B\n1,10,20\n2,30,40\n3,50,60\n,30,40", "row 5: the column 'case' is empty"),
         ("case,A\n1,10\n2,30", "two or more readers"),
         ("case,A,B\n1,2,2\n2,2,2", "Every score is the same"),
         ("case,A,B\n1,2,\n2,,3\n3,1,2", "two cases that two readers scored"),
@@ -127,3 +129,9 @@ def test_unusable_tables_are_refused(tmp_path, cli, text, message):
     (tmp_path / "t.csv").write_text(text)
     run = cli("agreement", tmp_path / "t.csv")
     assert run.code == 2 and message in run.err and "t.csv" in run.err
+
+
+def test_one_reader_may_write_percentages_and_another_proportions(tmp_path):
+    rows = [["case", "A", "B"], [1, "85%", 0.85], [2, "50%", 0.52], [3, "20%", 0.2]]
+    expected = agreement_of([[0.85, 0.85], [0.5, 0.52], [0.2, 0.2]])
+    assert measure_agreement(written(tmp_path, rows)).icc.value == pytest.approx(expected.icc.value)

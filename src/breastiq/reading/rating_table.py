@@ -51,6 +51,7 @@ def ratings_of(
         if score:
             raise InputError(f"{table.name}: --score is for a long table, which needs a column named reader.")
         cases = cases or _unnamed_case_column(table, notes)
+        labels(table, cases)  # A row with no name is more likely one of averages than a case.
         readers = _score_columns(table, cases, notes)
         scores, words, ordered = _values(table, readers, order, nominal)
     elif not cases and first_repeat(labels(table, [reader])) is None:
@@ -155,7 +156,8 @@ def _values(
     cells = {cell for column in columns for cell in table.texts(column)} - {""}
     numeric = sum(map(is_number, cells))
     if not order and (numeric == len(cells) or (numeric and not nominal and None in map(flag, cells))):
-        return np.column_stack([table.numbers(column, gaps=True) for column in columns]), [], True
+        read = table.proportions if len({cell.endswith("%") for cell in cells}) > 1 else table.numbers
+        return np.column_stack([read(column, gaps=True) for column in columns]), [], True
     if not order and None not in map(flag, cells):
         return np.column_stack([table.flags(column) for column in columns]), ["no", "yes"], True
     words = [word.strip().casefold() for word in order] or sorted({cell.casefold() for cell in cells})
