@@ -113,6 +113,12 @@ def test_simulate_exam_writes_one_repeatable_exam_and_its_truth(cli, tmp_path):
     assert "L-CC" in cli("simulate", "exam", "--out", tmp_path / "c", "--blur", "L-XX").err
 
 
+def test_a_detector_given_in_centimetres_is_refused(cli, tmp_path):
+    (tmp_path / "unit.toml").write_text("field_mm = [24, 18]")
+    run = cli("simulate", "exam", "--settings", tmp_path / "unit.toml", "--out", tmp_path / "exam")
+    assert (run.code, "field_mm" in run.err) == (2, True)
+
+
 @pytest.mark.parametrize("kind", ["raw", "processed"])
 def test_simulate_motion_writes_what_blur_check_measures(cli, tmp_path, kind):
     values = view().image.values

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from breastiq.base.files import claim_folder, write_text
 from breastiq.base.frozen import Frozen
 from breastiq.base.seeds import generator
 from breastiq.base.settings import Settings
-from breastiq.base.threads import thread_map
+from breastiq.base.threads import blocks, thread_map
 from breastiq.images import Header, Image
 from breastiq.images.exams import HANGING
 from breastiq.simulation.fields import gaussian_field, half_grid, power_law_field
@@ -37,13 +37,15 @@ _STRUCTURES = 40
 _TISSUE_KNEE_PER_MM = 0.05
 _FAN_DEG, _MLO_TILT_DEG = 35.0, 20.0
 _MARGIN_MM = 6.0
+_ROWS_AT_ONCE = 64
+_SideMm = Annotated[float, Field(ge=30, le=450)]
 
 
 class ExamSettings(Settings):
     """A breast and the unit that images it. Pairs are (row, column)."""
 
     pixel_mm: float = Field(default=0.07, ge=0.03, le=0.5)
-    field_mm: tuple[float, float] | None = (232.96, 179.2)
+    field_mm: tuple[_SideMm, _SideMm] | None = (232.96, 179.2)
     """The detector's size; None fits it to the breast."""
     width_mm: float = Field(default=170.0, ge=20, le=280)
     """The breast's extent along the chest wall."""
@@ -125,31 +127,28 @@ def simulate_view(
     rng, right = generator(seed, "exam", name), name.startswith("R")
     spacing = (settings.pixel_mm, settings.pixel_mm)
     shape, patch = _detector_and_patch(settings)
-    thickness, gland = _anatomy(name, settings, patch, rng)
-    signal = np.exp(-thickness * (FAT_PER_MM + gland * (GLAND_PER_MM - FAT_PER_MM)))
-    if settings.marker:
-        _add_bead(signal, thickness > 0, settings.pixel_mm)
+    signal, breast, density = _transmission(name, settings, shape, patch, rng)
     if right:
-        signal, thickness, gland = signal[:, ::-1], thickness[:, ::-1], gland[:, ::-1]
+        signal, breast = signal[:, ::-1], breast[:, ::-1]
 
-    def place(values: NDArray[np.float32], air: float) -> NDArray[np.float32]:
+    def place(values: NDArray[Any], air: float) -> NDArray[Any]:
         return _on_detector(values, air, shape, settings.pixel_mm, right=right)
 
     signal = filtered(signal, _detector_transfer(settings, patch))
-    weight = np.zeros(patch, np.float32)
+    moved = np.zeros(patch, bool)
     if motion:
         seen = np.arange(patch[1]) * settings.pixel_mm >= _MARGIN_MM
-        weight = motion.weight((thickness > 0) & (seen[::-1] if right else seen), spacing)
+        weight = motion.weight(breast & (seen[::-1] if right else seen), spacing)
         signal += weight * (filtered(signal, motion.transfer(patch, spacing)) - signal)
-    signal, thickness, gland = place(signal, 1), place(thickness, 0), place(gland, 0)
+        moved = breast & (weight > 0.5)
+    signal = place(signal, 1)
     if settings.marker:
         _add_side_marker(signal, settings.pixel_mm, right=right)
-    density = float((gland * thickness).sum(dtype=np.float64) / thickness.sum(dtype=np.float64))
     truth = ViewTruth(
         view=name, motion=motion, volumetric_density=density, thickness_mm=settings.thickness_mm
     )
     image = Image(_detect(signal, settings, rng), spacing, _header(name, settings, motion, (seed, study)))
-    return SimulatedView(image, thickness > 0, (thickness > 0) & (place(weight, 0) > 0.5), truth)
+    return SimulatedView(image, place(breast, False), place(moved, False), truth)
 
 
 def write_exam(
@@ -181,18 +180,45 @@ def _detector_and_patch(settings: ExamSettings) -> tuple[tuple[int, int], tuple[
     return (height, width), (rows, columns)
 
 
-def _anatomy(
-    name: str, settings: ExamSettings, shape: tuple[int, int], rng: np.random.Generator
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Thickness in mm and glandular fraction, with the chest wall on the left."""
-    down = (np.arange(shape[0], dtype=np.float32)[:, None] - shape[0] / 2) * settings.pixel_mm
+def _transmission(
+    name: str,
+    settings: ExamSettings,
+    shape: tuple[int, int],
+    patch: tuple[int, int],
+    rng: np.random.Generator,
+) -> tuple[NDArray[np.float32], NDArray[np.bool_], float]:
+    """On the patch: the share of the beam that passes, and the breast. Then the density of what is imaged."""
+    gland, thickness = _gland(name, settings, patch, rng), _thickness_mm(name, settings, patch)
+    signal, breast = np.exp(-thickness * (FAT_PER_MM + gland * (GLAND_PER_MM - FAT_PER_MM))), thickness > 0
+    if settings.marker:
+        _add_bead(signal, breast, settings.pixel_mm)
+    gland, thickness = (_imaged(values, shape, settings.pixel_mm) for values in (gland, thickness))
+    return signal, breast, float((gland * thickness).sum(dtype=np.float64) / thickness.sum(dtype=np.float64))
+
+
+def _tilt_deg(name: str) -> float:
+    return _MLO_TILT_DEG if name.endswith("MLO") else 0.0
+
+
+def _rows_mm(rows: int, pixel_mm: float) -> NDArray[np.float32]:
+    return (np.arange(rows, dtype=np.float32)[:, None] - rows / 2) * pixel_mm
+
+
+def _thickness_mm(name: str, settings: ExamSettings, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """With the chest wall on the left."""
     out = np.arange(shape[1], dtype=np.float32) * settings.pixel_mm - _MARGIN_MM
-    tilt_deg = _MLO_TILT_DEG if name.endswith("MLO") else 0.0
-    along = (down - np.maximum(out, 0) * math.tan(math.radians(tilt_deg)) / 2) / (settings.width_mm / 2)
-    radius = np.sqrt(along**2 + (out / settings.depth_mm) ** 2)
+    middle = np.maximum(out, 0) * math.tan(math.radians(_tilt_deg(name))) / 2
+    squared = ((_rows_mm(shape[0], settings.pixel_mm) - middle) / (settings.width_mm / 2)) ** 2
+    radius = np.sqrt(squared + (out / settings.depth_mm) ** 2, out=squared)
     # Where the paddle no longer touches, the breast's edge is about a half circle.
     rim = min(settings.thickness_mm / 2 / min(settings.depth_mm, settings.width_mm / 2), 0.3)
-    thickness = settings.thickness_mm * np.sqrt(1 - np.clip((radius - 1) / rim + 1, 0, 1) ** 2)
+    return settings.thickness_mm * np.sqrt(1 - np.clip((radius - 1) / rim + 1, 0, 1) ** 2)
+
+
+def _gland(
+    name: str, settings: ExamSettings, shape: tuple[int, int], rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """The glandular fraction along each ray. Its structures fan out from the nipple."""
     upper, lower = (
         power_law_field(
             shape,
@@ -200,16 +226,15 @@ def _anatomy(
             settings.exponent,
             rng,
             stretch=settings.stretch,
-            direction_deg=tilt_deg + fan_deg,
+            direction_deg=_tilt_deg(name) + fan_deg,
             knee_per_mm=_TISSUE_KNEE_PER_MM,
         )
         for fan_deg in (_FAN_DEG, -_FAN_DEG)
     )
-    share = np.clip(0.5 - down / settings.width_mm * 2, 0, 1)
-    field = np.sqrt(share) * upper + np.sqrt(1 - share) * lower
+    share = np.clip(0.5 - _rows_mm(shape[0], settings.pixel_mm) / settings.width_mm * 2, 0, 1)
+    field = np.add(np.sqrt(share) * upper, np.sqrt(1 - share) * lower, out=upper)
     spread = 1 / math.sqrt(_STRUCTURES * settings.density * (1 - settings.density))
-    gland = 1 / (1 + (1 / settings.density - 1) * np.exp(-spread * field))
-    return thickness, gland.astype(np.float32, copy=False)
+    return 1 / (1 + (1 / settings.density - 1) * np.exp(-spread * field, out=field))
 
 
 def _add_bead(signal: NDArray[np.float32], breast: NDArray[np.bool_], pixel_mm: float) -> None:
@@ -227,16 +252,20 @@ def _add_side_marker(signal: NDArray[np.float32], pixel_mm: float, *, right: boo
     corner[:, :unit] = corner[-unit:] = 0.01
 
 
+def _imaged(patch: NDArray[Any], shape: tuple[int, int], pixel_mm: float) -> NDArray[Any]:
+    """A patch with the chest wall on its left, less what lies behind that or off the detector."""
+    first = max(len(patch) - shape[0], 0) // 2
+    columns = slice(round(_MARGIN_MM / pixel_mm), -round(_MARGIN_MM / 2 / pixel_mm))
+    return patch[first:, columns][: shape[0], : shape[1]]
+
+
 def _on_detector(
-    patch: NDArray[np.float32], air: float, shape: tuple[int, int], pixel_mm: float, *, right: bool
-) -> NDArray[np.float32]:
-    """The patch centred along the chest wall, less what lies behind it or off the detector."""
-    detector = np.full(shape, air, np.float32)
-    target, source = (detector[:, ::-1], patch[:, ::-1]) if right else (detector, patch)
-    source = source[:, round(_MARGIN_MM / pixel_mm) : -round(_MARGIN_MM / 2 / pixel_mm)][:, : shape[1]]
-    rows = min(shape[0], len(source))
-    first, top = (len(source) - rows) // 2, (shape[0] - rows) // 2
-    target[top : top + rows, : source.shape[1]] = source[first : first + rows]
+    patch: NDArray[Any], air: float, shape: tuple[int, int], pixel_mm: float, *, right: bool
+) -> NDArray[Any]:
+    """The patch centred along the chest wall."""
+    detector, side = np.full(shape, air, patch.dtype), -1 if right else 1
+    source = _imaged(patch[:, ::side], shape, pixel_mm)
+    detector[(shape[0] - len(source)) // 2 :, ::side][: len(source), : source.shape[1]] = source
     return detector
 
 
@@ -253,10 +282,13 @@ def _detector_transfer(settings: ExamSettings, shape: tuple[int, int]) -> NDArra
 def _detect(
     signal: NDArray[np.float32], settings: ExamSettings, rng: np.random.Generator
 ) -> NDArray[np.uint16]:
-    """Stored values: the exposure control brings the breast to one level, scaled by the dose."""
+    """Stored values: the exposure control brings the breast to one level, scaled by the dose.
+
+    `signal` is used up.
+    """
     shape = signal.shape[0], signal.shape[1]
     attenuation = FAT_PER_MM + settings.density * (GLAND_PER_MM - FAT_PER_MM)
-    signal = np.maximum(signal, 0)
+    np.maximum(signal, 0, out=signal)
     signal *= settings.dose * math.exp(settings.thickness_mm * attenuation)
     if settings.grid_contrast:
         rows, columns = (
@@ -270,15 +302,16 @@ def _detect(
     quanta = QUANTA_PER_MM2 * settings.pixel_mm**2
     noise = rng.standard_normal(shape, dtype=np.float32)
     if settings.detector == "direct":
-        noise *= np.sqrt(signal + _ELECTRONIC_NOISE_POWER)
+        for part in blocks(shape[0], _ROWS_AT_ONCE):
+            noise[part] *= np.sqrt(signal[part] + _ELECTRONIC_NOISE_POWER)
     else:
         fast = fft.next_fast_len(shape[0], real=True), fft.next_fast_len(shape[1], real=True)
         quantum = gaussian_field(_detector_transfer(settings, fast), fast, rng)[: shape[0], : shape[1]]
         noise *= math.sqrt(_ELECTRONIC_NOISE_POWER)
         noise += quantum * np.sqrt(signal)
-    signal += noise / math.sqrt(quanta)
-    gain = _BREAST_VALUE / max(settings.dose, 1)
-    return np.clip(np.rint(signal * gain), 0, _SATURATION).astype(np.uint16)
+    signal += np.divide(noise, math.sqrt(quanta), out=noise)
+    signal *= _BREAST_VALUE / max(settings.dose, 1)
+    return np.rint(signal, out=signal).clip(0, _SATURATION, out=signal).astype(np.uint16)
 
 
 def _header(name: str, settings: ExamSettings, motion: Motion | None, exam: tuple[int, str]) -> Header:
