@@ -54,6 +54,14 @@ class TileField:
             points_mm[:, 1:] - self.centres_mm[:, 1]
         ) ** 2
 
+    def smoothed(self, values: NDArray[np.float32], sigma_mm: float) -> NDArray[np.float64]:
+        """The Gaussian-weighted sum of `values` round each tile. On a grid, the axes separate."""
+        (ys, rows), (xs, columns) = (np.unique(axis, return_inverse=True) for axis in self.centres_mm.T)
+        down, across = (np.exp(-0.5 * ((at[:, None] - at.astype(float)) / sigma_mm) ** 2) for at in (ys, xs))
+        grid = np.zeros((len(ys), len(xs)))
+        grid[rows, columns] = values
+        return (down @ grid @ across)[rows, columns]
+
     def spread_points(self, step_mm: float) -> NDArray[np.float32]:
         """The mean centre of the tiles in each square of a coarse grid."""
         _, square = np.unique((self.centres_mm // step_mm) @ [1e4, 1], return_inverse=True)
@@ -136,13 +144,11 @@ def _best_pool(field: TileField) -> tuple[NDArray[np.intp], float]:
 def _grow(field: TileField, seed: NDArray[np.intp]) -> Part | None:
     """From a pool that shows motion, to all the tiles that share it."""
     fit = field.model.fit(field.values[seed])
-    distances = field.squared_distances(field.centres_mm)
     for _ in range(2):
         share, error = field.model.share_of(fit, field.values, _MAP_CM2 / field.tile_cm2)
         # Smooth just enough to bring the share's error down: faint motion gets a coarser outline.
         sigma_mm = np.clip(error / _SHARE_ERROR * np.sqrt(100 * field.tile_cm2 / (4 * np.pi)), *_SMOOTHING_MM)
-        weights = np.exp(np.maximum(distances * np.float32(-0.5 / sigma_mm**2), -30))
-        members = weights @ share > 0.5 * weights.sum(axis=1)
+        members = field.smoothed(share - 0.5, sigma_mm) > 0
         if members.sum() * field.tile_cm2 < SMALLEST_PART_CM2:
             return None
         fit = field.model.fit(field.values[members])
