@@ -14,7 +14,7 @@ from breastiq.tomography.geometry import Geometry, pixel_bounds, require_in_beam
 from breastiq.tomography.projection import empty_scan
 
 _PLACE_THEM = "Check xyz_mm, which is [x, y, z], and the sizes."
-_TABLE_ROWS = 16_384
+_TABLE_ROWS = 4096
 
 
 def project_spheres(
@@ -66,13 +66,18 @@ def project_ellipsoids(
         depth, reach = centres @ plane[:3] + plane[3], np.linalg.norm(plane[:3] @ from_ball, axis=1)
         require_in_beam(depth - reach, depth + reach, "An object", _PLACE_THEM)
 
+    # With the objects along the last axis, every step below is a long vector operation.
+    centres, from_ball, to_ball = (np.moveaxis(part, 0, -1).copy() for part in (centres, from_ball, to_ball))
+
     def tables(view: int) -> Iterator[tuple[NDArray[Any], ...]]:
         for part in blocks(count, _TABLE_ROWS):
-            low, high, middle, depth = _shadows(geometry.matrices[view], centres[part], from_ball[part])
-            bounds = pixel_bounds(low - 0.5, high + 0.5, geometry.detector_shape)
-            if np.diff(bounds).all(axis=1).any():
-                quadrics = _quadrics(geometry.rays[view], middle, depth, to_ball[part])
-                yield quadrics, middle, bounds, weights[part]
+            low, high, middle, depth = _shadows(
+                geometry.matrices[view], centres[:, part], from_ball[..., part]
+            )
+            bounds = pixel_bounds(low.T - 0.5, high.T + 0.5, geometry.detector_shape)
+            if (bounds[:, :, 0] < bounds[:, :, 1]).all(axis=1).any():
+                quadrics = _quadrics(geometry.rays[view], middle, depth, to_ball[..., part])
+                yield quadrics, middle.T.copy(), np.ascontiguousarray(bounds), weights[part]
 
     if not add_chords(tables, rays_per_side, out) and count:
         raise InputError(f"No ray passes through any object. {_PLACE_THEM}")
@@ -88,14 +93,14 @@ def _centres(xyz_mm: ArrayLike) -> NDArray[np.float64]:
 
 def _shadows(matrix: NDArray[Any], centres: NDArray[Any], from_ball: NDArray[Any]) -> list[NDArray[Any]]:
     """Least and greatest (row, column) of each outline, and the (row, column) and depth of each centre."""
-    mapped = centres @ matrix[:, :3].T + matrix[:, 3]
-    middle, depth = mapped[:, :2] / mapped[:, 2:], mapped[:, 2:]
-    spread = np.einsum("ij,njk->nik", matrix[:, :3], from_ball)
-    sideways, deep = spread[:, :2] - middle[..., None] * spread[:, 2:], spread[:, 2:]
+    mapped = matrix[:, :3] @ centres + matrix[:, 3:]
+    middle, depth = mapped[:2] / mapped[2], mapped[2]
+    spread = np.einsum("ij,jkn->ikn", matrix[:, :3], from_ball)
+    sideways, deep = spread[:2] - middle[:, None] * spread[2], spread[2]
     # A plane of rays s pixels from the centre touches the outline where |sideways - s deep| = |s| depth.
-    square, cross = depth**2 - (deep**2).sum(axis=2), (sideways * deep).sum(axis=2)
-    half = np.sqrt(cross**2 + square * (sideways**2).sum(axis=2))
-    return [middle - (cross + half) / square, middle + (half - cross) / square, middle, depth[:, 0]]
+    square, cross = depth**2 - _dot(deep, deep), _dot(sideways, deep)
+    half = np.sqrt(cross**2 + square * _dot(sideways, sideways))
+    return [middle - (cross + half) / square, middle + (half - cross) / square, middle, depth]
 
 
 def _quadrics(
@@ -106,14 +111,18 @@ def _quadrics(
     They are the ray's squared length, its squared length where the ellipsoid is the unit ball, and that
     times the squared half chord there. Expanding about the centre keeps single precision accurate.
     """
-    steps = [np.broadcast_to(step[:, None], (3, len(middle))) for step in rays[:2]]
-    basis = [*steps, (middle @ rays[:2] + rays[2]).T]
-    scaled = [np.einsum("njk,jn->kn", to_ball, vector) for vector in basis]
-    missed = [np.cross(scaled[2] * depth, vector, axis=0) for vector in scaled]
-    in_ball = _square(*scaled)
-    return np.stack([_square(*basis), in_ball, in_ball - _square(*missed)]).transpose(2, 0, 1).copy()
+    basis, scaled, missed = vectors = np.empty((3, 3, 3, len(depth)))
+    basis[:2], basis[2] = rays[:2, :, None], rays[:2].T @ middle + rays[2, :, None]
+    np.einsum("jkn,vjn->vkn", to_ball, basis, out=scaled)
+    centre = scaled[2] * depth
+    for axis in range(3):
+        missed[:, axis] = centre[axis - 2] * scaled[:, axis - 1] - centre[axis - 1] * scaled[:, axis - 2]
+    terms = np.empty((3, 6, len(depth)))
+    for term, (one, other) in enumerate([(0, 0), (0, 1), (1, 1), (0, 2), (1, 2), (2, 2)]):
+        terms[:, term] = _dot(vectors[:, one], vectors[:, other]) * (1 if one == other else 2)
+    terms[2] = terms[1] - terms[2]
+    return terms.transpose(2, 0, 1).copy()
 
 
-def _square(row: NDArray[Any], column: NDArray[Any], origin: NDArray[Any]) -> NDArray[np.float64]:
-    pairs = [(row, row), (2 * row, column), (column, column), (2 * row, origin), (2 * column, origin)]
-    return np.stack([np.einsum("kn,kn->n", *pair) for pair in [*pairs, (origin, origin)]])
+def _dot(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    return np.einsum("...kn,...kn->...n", first, second)
