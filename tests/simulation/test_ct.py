@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from breastiq.images import read_volume
+from breastiq.simulation.ct import CtSettings, write_ct
 
 SMALL = """
 voxels = 24
@@ -27,6 +28,26 @@ def test_the_written_scan_shows_the_written_anatomy(tmp_path, cli):
     assert np.load(tmp_path / "scan/projections.npy").shape == (60, 44, 48)
     assert cli(*command).code == 2
     assert cli(*command, "--overwrite", "--blur-mm", 0.5).code == 0
+
+
+@pytest.mark.parametrize(
+    ("shape", "offset_px", "warning"),
+    [((44, 30), 8.25, None), ((44, 30), 0.25, "truncation"), ((16, 48), 0.25, "ends are blank")],
+)
+def test_a_warning_comes_when_the_values_are_wrong_and_not_for_a_half_fan(
+    tmp_path, shape, offset_px, warning
+):
+    settings = CtSettings(
+        voxels=24,
+        voxel_mm=0.4,
+        anatomy={"kind": "uniform", "voxels": 24, "voxel_mm": 0.4},
+        scanner={"views": 60, "detector_shape": shape, "pixel_mm": 0.45, "offset_px": offset_px},
+        dose={"noise": "none"},
+    )
+    warnings = write_ct(settings, tmp_path).warnings
+    inner = read_volume(tmp_path / "slices").values[6:18, 6:18, 6:18]
+    assert (inner.mean() == pytest.approx(settings.anatomy.mean_per_mm, rel=0.01)) == (not warning)
+    assert [warning in text for text in warnings] == ([True] if warning else [])
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,15 @@ def test_a_few_rows_measure_as_they_do_on_the_whole_detector():
     np.testing.assert_allclose(part[:, 20 - rows.start : 30 - rows.start], whole[:, 20:30], atol=1e-6)
 
 
+@pytest.mark.parametrize("noise", ["attenuated", "unattenuated"])
+def test_noise_does_not_depend_on_how_many_views_are_drawn_at_once(noise, monkeypatch):
+    scanner = Scanner(views=7, detector_shape=(5, 9), blur_fwhm_mm=0.7)
+    exact = generator(2).random((7, 5, 9), dtype=np.float32)
+    whole = Detector(scanner, Dose(noise=noise)).measure(exact, generator(3))
+    monkeypatch.setattr("breastiq.simulation.scanner._PIXELS_AT_ONCE", 1)
+    np.testing.assert_array_equal(Detector(scanner, Dose(noise=noise)).measure(exact, generator(3)), whole)
+
+
 def test_reconstructed_noise_matches_the_baek_lab_code(reference_data):
     expected = json.loads((reference_data / "reference/baek_lab_fdk/noise_sd.json").read_text())
     scanner = Scanner(detector_shape=(129, 129))

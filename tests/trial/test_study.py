@@ -38,6 +38,21 @@ def test_the_presets_differ_only_in_what_is_scanned():
         assert getattr(breast, name) == getattr(uniform, name)
 
 
+def test_a_file_among_the_presets_is_a_preset(tmp_path, monkeypatch):
+    (tmp_path / "presets").mkdir()
+    (tmp_path / "presets/my-scanner.toml").write_text("scanner.views = 300")
+    monkeypatch.setattr("breastiq.trial.study.files", lambda _: tmp_path)
+    assert load_study("My scanner")[0].scanner.views == 300
+
+
+@pytest.mark.parametrize(("plane", "blank"), [("transverse", False), ("longitudinal", True)])
+def test_regions_beyond_the_detectors_rows_are_blank_and_warned_of(tmp_path, plane, blank):
+    scanner = {"views": 24, "detector_shape": [8, 24], "pixel_mm": 0.9}
+    result = run_trial(small_study(scanner=scanner, planes=[{"plane": plane}]), tmp_path)
+    assert (not result.conditions[0].examples[:, 0].any()) == blank
+    assert any("more rows" in warning for warning in result.warnings) == blank
+
+
 def test_a_tiny_scale_raises_only_the_counts_that_observers_need(tmp_path):
     cases = Trial("han-2018", tmp_path, scale=0.02).study.cases
     assert dict(cases) == {"training": 8, "covariance": 22, "test_present": 14, "test_absent": 42}

@@ -7,11 +7,11 @@ import typer
 
 from breastiq.cli.common import AsJson, RequiredOut, Sheet, deliver
 from breastiq.trial.run import Trial
-from breastiq.trial.study import Readers
+from breastiq.trial.study import Readers, presets
 
 
 def command(
-    study: Annotated[str, typer.Argument(help="A TOML file, or the preset han-2018 or han-2018-uniform.")],
+    study: Annotated[str, typer.Argument(help=f"A TOML file, or a preset: {', '.join(presets())}.")],
     out: RequiredOut,
     scale: Annotated[float, typer.Option(metavar="F", help="Multiply every case count.")] = 1.0,
     scheduler: Annotated[

@@ -87,10 +87,11 @@ def write_ct(settings: CtSettings, folder: Path, *, overwrite: bool = False) -> 
     for name, values in ((_PROJECTIONS, scan.projections), (_ANATOMY, scan.anatomy.values)):
         with atomic_writer(folder / name) as file:
             np.save(file, np.ascontiguousarray(values))
+    height_mm = min((settings.voxels - 1) * settings.voxel_mm, settings.anatomy.diameter_mm)
     return CtFiles(
         settings=settings.model_dump(mode="json"),
         seed=settings.seed,
-        warnings=coverage_warnings(settings.scanner, settings.anatomy),
+        warnings=tuple(coverage_warnings(settings.scanner, settings.anatomy, height_mm)),
         files={
             _SLICES: f"{settings.voxels} DICOM slices of the reconstruction, 1/mm",
             _PROJECTIONS: f"line integrals, (view, row, column) = {scan.projections.shape}",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from breastiq.simulation.fields import coefficient_scale, half_grid, multiplicity, random_coefficients
+from breastiq.simulation.fields import coefficient_scale, multiplicity, random_coefficients
 
 # The fine part has no power on scales much longer than this, so it hardly correlates across a margin so wide.
 MARGIN_VOXELS = 16
@@ -23,8 +23,11 @@ class FieldCentre:
 
     def __init__(self, size: int, period: int, exponent: float) -> None:
         self.size, self.fine_size = size, fft.next_fast_len(size + MARGIN_VOXELS, real=True)
-        fine_power = _power(half_grid((self.fine_size,) * 3, (1, 1, 1)), exponent, coarse=False)
+        # The power is even along each axis, so one octant is worked out, and mirrored.
+        octant = np.ix_(*[fft.rfftfreq(self.fine_size).astype(np.float32)] * 3)
+        fine_power, index = _power(octant, exponent, coarse=False), np.arange(self.fine_size)
         fine = np.sqrt(fine_power / self.fine_size**3) * coefficient_scale(self.fine_size)
+        fine = fine.astype(np.float32)[np.ix_(*[np.minimum(index, self.fine_size - index)] * 2)]
 
         reach = period // MARGIN_VOXELS
         whole, half = np.arange(-reach, reach + 1) / period, np.arange(reach + 1) / period

@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from breastiq import tomography
+from breastiq.base.progress import track
 from breastiq.base.settings import Settings
+from breastiq.base.threads import blocks
 from breastiq.simulation.anatomy import Anatomy
 from breastiq.simulation.detector_blur import DetectorBlur, blur_reach_px
 from breastiq.simulation.quantum_noise import Dose, UnattenuatedNoise, attenuated_noise
+from breastiq.tomography.weights import HALF_FAN_PX
+
+_PIXELS_AT_ONCE = 2**19
 
 
 class Scanner(Settings):
@@ -33,9 +38,16 @@ class Scanner(Settings):
 
     @property
     def field_of_view_mm(self) -> float:
-        """The diameter of the circle about the axis that every view sees."""
-        half_mm = (self.detector_shape[1] / 2 - abs(self.offset_px)) * self.pixel_mm
+        """The diameter of the circle about the axis that is reconstructed. A half fan widens it."""
+        offset = abs(self.offset_px) * (1 if abs(self.offset_px) >= HALF_FAN_PX else -1)
+        half_mm = (self.detector_shape[1] / 2 + offset) * self.pixel_mm
         return 2 * self.source_to_axis_mm * math.sin(math.atan2(half_mm, self.source_to_detector_mm))
+
+    @property
+    def field_height_mm(self) -> float:
+        """The length of the axis that lies between the first and last rows."""
+        zoom = self.source_to_detector_mm / self.source_to_axis_mm
+        return (self.detector_shape[0] - 1) * self.pixel_mm / zoom
 
     def rows_behind(self, rows: slice) -> slice:
         """The detector rows that `rows` depend on, once blurred."""
@@ -57,13 +69,20 @@ class FdkSettings(Settings):
         return self.filter, self.interpolation, self.fold
 
 
-def coverage_warnings(scanner: Scanner, anatomy: Anatomy) -> tuple[str, ...]:
-    if anatomy.diameter_mm <= scanner.field_of_view_mm:
-        return ()
-    return (
-        f"The anatomy is {anatomy.diameter_mm:.3g} mm across and the field of view "
-        f"{scanner.field_of_view_mm:.3g} mm, so the images show truncation artefacts. Widen the detector.",
-    )
+def coverage_warnings(scanner: Scanner, anatomy: Anatomy, height_mm: float) -> list[str]:
+    """`height_mm` is that of the images, along the axis and about the plane of the orbit."""
+    warnings = []
+    if anatomy.diameter_mm > scanner.field_of_view_mm:
+        warnings.append(
+            f"The anatomy is {anatomy.diameter_mm:.3g} mm across and the field of view "
+            f"{scanner.field_of_view_mm:.3g} mm, so the images show truncation artefacts. Widen the detector."
+        )
+    if height_mm > scanner.field_height_mm:
+        warnings.append(
+            f"The images span {height_mm:.3g} mm along the axis and the detector sees "
+            f"{scanner.field_height_mm:.3g} mm, so their ends are blank. Give the detector more rows."
+        )
+    return warnings
 
 
 class Detector:
@@ -71,7 +90,8 @@ class Detector:
 
     def __init__(self, scanner: Scanner, dose: Dose, rows: slice = slice(None)) -> None:
         self._dose, self._rows = dose, rows
-        self._shape = (scanner.views, *scanner.detector_shape)
+        self._shape = scanner.detector_shape
+        self._parts = blocks(scanner.views, max(1, _PIXELS_AT_ONCE // math.prod(self._shape)))
         self._flood = UnattenuatedNoise(dose.photons) if dose.noise == "unattenuated" else None
         shape = (len(range(scanner.detector_shape[0])[rows]), scanner.detector_shape[1])
         fwhm_px = scanner.blur_fwhm_mm / scanner.pixel_mm
@@ -79,10 +99,15 @@ class Detector:
 
     def measure(self, projections: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
         """Measured line integrals, (view, row, column). `projections` is left as it is."""
-        measured = projections
+        measured = np.empty_like(projections, np.float32)
+        for views in track(self._parts, "Adding noise"):
+            noisy = self._noisy(projections[views], rng)
+            measured[views] = self._blur.apply(noisy) if self._blur else noisy
+        return measured
+
+    def _noisy(self, projections: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
         if self._flood:
-            measured = self._flood.draw(self._shape, rng, self._rows)
-            measured += projections
-        elif self._dose.noise == "attenuated":
-            measured = attenuated_noise(projections, self._dose.photons, rng)
-        return self._blur.apply(measured) if self._blur else measured
+            return self._flood.draw((len(projections), *self._shape), rng, self._rows) + projections
+        if self._dose.noise == "attenuated":
+            return attenuated_noise(projections, self._dose.photons, rng)
+        return projections

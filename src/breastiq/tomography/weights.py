@@ -9,7 +9,7 @@ from breastiq.base.errors import InputError
 from breastiq.tomography.geometry import Geometry, Upright
 
 Floats = NDArray[Any]
-_HALF_FAN_PX = 2.0  # From this offset on, rays that have no opposite partner count twice.
+HALF_FAN_PX = 2.0  # From this offset on, rays that have no opposite partner count twice.
 _SHORTEST_BLEND_PX = 16.0
 _LEAST_SHORT_SCAN_BALANCE = 0.65  # The fan's narrower side over its wider: an offset of a tenth of the width.
 
@@ -101,7 +101,7 @@ def _half_fan(fan: Floats) -> tuple[Floats | float, tuple[int, int]]:
     pixel = np.abs(np.ptp(ends)) / max(fan.shape[1] - 1, 1)
     overlap, longer = np.abs(ends).min(), np.abs(ends).argmax()
     excess = np.abs(ends).max() - overlap
-    if excess < 2 * _HALF_FAN_PX * pixel:
+    if excess < 2 * HALF_FAN_PX * pixel:
         return 0.5, (0, 0)
     blend = min(overlap, max(excess, _SHORTEST_BLEND_PX * pixel))
     fraction = np.clip((np.abs(fan) - overlap) / blend + 1, 0, 1)

@@ -12,6 +12,7 @@ from breastiq.base.settings import Settings
 from breastiq.simulation.anatomy import Anatomy, Target
 from breastiq.simulation.quantum_noise import Dose
 from breastiq.simulation.scanner import FdkSettings, Scanner
+from breastiq.tomography.grid import Grid
 
 MOST_CONDITIONS = 1000
 
@@ -81,6 +82,13 @@ class Reconstruction(FdkSettings):
         return self.name or (f"{words} + {then}" if then else words)
 
 
+class Region(Settings):
+    """The square image that observers see. `pixel_mm` is also the step between the planes of a slab."""
+
+    pixels: int = Field(128, ge=16, le=1024)
+    pixel_mm: PositiveFloat = 0.1014
+
+
 class Plane(Settings):
     """The plane at z (transverse) or y (longitudinal) = `offset_mm`, or a slab about it as one image."""
 
@@ -94,12 +102,10 @@ class Plane(Settings):
     def label(self) -> str:
         return self.name or (self.plane if self.slab == 1 else f"{self.plane} {self.combine} of {self.slab}")
 
-
-class Region(Settings):
-    """The square image that observers see. `pixel_mm` is also the step between the planes of a slab."""
-
-    pixels: int = Field(128, ge=16, le=1024)
-    pixel_mm: PositiveFloat = 0.1014
+    def grid(self, region: Region) -> Grid:
+        if self.plane == "transverse":
+            return Grid((self.slab, region.pixels, region.pixels), region.pixel_mm, (self.offset_mm, 0, 0))
+        return Grid((region.pixels, self.slab, region.pixels), region.pixel_mm, (0, self.offset_mm, 0))
 
 
 @dataclass(frozen=True)

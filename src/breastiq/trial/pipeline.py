@@ -12,7 +12,7 @@ from breastiq.base.seeds import generator
 from breastiq.images.pixels import Volume
 from breastiq.simulation.anatomy import Breasts, Insertion
 from breastiq.simulation.scanner import Detector
-from breastiq.trial.design import Design, Function, Plane, Region
+from breastiq.trial.design import Design, Function, Plane
 from breastiq.trial.user_code import Script, UserFunction
 
 
@@ -83,7 +83,7 @@ class _Reconstructor:
     def __init__(self, recipe: Recipe) -> None:
         self._design = design = recipe.design
         self._geometry = design.scanner.geometry()
-        self._grids = [_grid(plane, design.region) for plane in design.planes]
+        self._grids = [plane.grid(design.region) for plane in design.planes]
         self._filters = list(dict.fromkeys(r.arguments for r in design.reconstructions if not r.function))
         filters = [tomography.Filter(*key) for key in self._filters]
         self._plan = tomography.FdkPlan(self._geometry, self._grids, filters) if filters else None
@@ -119,13 +119,6 @@ def _combined(slab: NDArray[np.float32], plane: Plane) -> NDArray[np.float32]:
     if len(slab) == 1:
         return slab[0]
     return slab.mean(axis=0) if plane.combine == "mean" else slab.max(axis=0)
-
-
-def _grid(plane: Plane, region: Region) -> "tomography.Grid":
-    side = region.pixels
-    if plane.plane == "transverse":
-        return tomography.Grid((plane.slab, side, side), region.pixel_mm, (plane.offset_mm, 0, 0))
-    return tomography.Grid((side, plane.slab, side), region.pixel_mm, (0, plane.offset_mm, 0))
 
 
 def _within(inner: slice, outer: slice) -> slice:

@@ -131,7 +131,8 @@ def _scaled(study: Study, scale: float, needed: dict[str, int]) -> tuple[Study, 
 
 
 def _warnings(study: Study) -> list[str]:
-    warnings = list(coverage_warnings(study.scanner, study.anatomy))
+    height_mm = max(2 * abs(plane.grid(study.region).corners()[:, 0]).max() for plane in study.planes)
+    warnings = coverage_warnings(study.scanner, study.anatomy, height_mm)
     side_mm = study.region.pixels * study.region.pixel_mm
     depth_mm = max(abs(plane.offset_mm) + plane.slab * study.region.pixel_mm / 2 for plane in study.planes)
     if math.hypot(side_mm, side_mm, 2 * depth_mm) > study.anatomy.diameter_mm:

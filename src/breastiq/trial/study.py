@@ -2,6 +2,7 @@
 
 import math
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,7 +14,6 @@ from breastiq.trial.design import Design, check_names
 from breastiq.trial.observers import REFIT, Candidate, TrialObserver
 from breastiq.trial.store import CaseSet
 
-PRESETS = ("han-2018", "han-2018-uniform")
 FEWEST_CASES = 4
 MOST_CASES = 1_000_000
 
@@ -142,7 +142,15 @@ def load_study(study: str | Path) -> tuple[Study, Path]:
         if not (values := read_toml(path)):
             raise InputError(f"{path.name} holds no settings. Give at least the study's `name`.")
         return parse_settings(Study, values, source=path.name), path.parent
-    for preset in PRESETS:
-        if fold(preset) == fold(str(study)):
-            return load_settings(Study, files("breastiq.trial") / "presets" / f"{preset}.toml"), Path()
-    raise InputError(f"{study}: neither a TOML file nor a preset. {suggest(str(study), PRESETS)}")
+    for name, preset in presets().items():
+        if fold(name) == fold(str(study)):
+            return load_settings(Study, preset), Path()
+    raise InputError(f"{study}: neither a TOML file nor a preset. {suggest(str(study), presets())}")
+
+
+def presets() -> dict[str, Traversable]:
+    """The study files that come with breastiq, by name."""
+    found = {
+        file.name.removesuffix(".toml"): file for file in (files("breastiq.trial") / "presets").iterdir()
+    }
+    return {name: found[name] for name in sorted(found) if found[name].name.endswith(".toml")}
