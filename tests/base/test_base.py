@@ -1,4 +1,5 @@
 import threading
+import time
 from typing import Literal
 
 import pytest
@@ -91,3 +92,24 @@ def test_a_database_migrates_rolls_back_and_refuses_what_it_cannot_read(tmp_path
         pass
     with pytest.raises(InputError, match="another kind"), transaction(path, kind=2, migrations=second):
         pass
+
+
+def test_a_failure_stops_the_other_tasks_between_their_items(monkeypatch):
+    monkeypatch.setenv("BREASTIQ_THREADS", "2")
+    started, steps = threading.Event(), []
+
+    def step(number):
+        steps.append(number)
+        started.set()
+        time.sleep(0.01)
+
+    def task(fails):
+        if fails:
+            started.wait()
+            raise KeyboardInterrupt
+        thread_map(step, range(1000))
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(task, [True, False])
+    assert len(steps) < 500
+    assert thread_map(lambda n: thread_map(abs, [-n]), [1, 2]) == [[1], [2]]

@@ -16,10 +16,10 @@ def follow(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(page):
-        text = (DOCS / page).read_text(encoding="utf-8")
+        text, names = (DOCS / page).read_text(encoding="utf-8"), {}
         for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             if language == "python":
-                exec(block, {})
+                exec(block, names)
             for line in re.findall(r"^(?:\$ )?breastiq (.*)", block, re.MULTILINE):
                 done = cli(*shlex.split(line, comments=True))
                 assert done.code == 0, f"{line}: {done.err}"
@@ -45,3 +45,7 @@ def test_the_researcher(follow, cli):
     result = follow("detectability.md")
     assert result("observed")["pc"]["low"] > 0.25
     assert result("spectrum")["beta"]["value"] == pytest.approx(3, abs=0.3)
+
+
+def test_the_python_api(follow):
+    assert follow("api.md")("observed")["pc"]["low"] > 0.25

@@ -1,18 +1,18 @@
 """Refusing work that cannot fit in memory."""
 
-import os
-
 from breastiq.base.errors import InputError
 
+_SURE_TO_FIT_BYTES = 500_000_000
 
-def memory_bytes() -> int | None:
-    """The machine's memory. None where the system does not tell."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+
+def memory_bytes() -> int:
+    import psutil
+
+    return psutil.virtual_memory().total
 
 
 def require_memory(needed: float, what: str, cure: str) -> None:
-    available = memory_bytes()
-    if available is not None and needed > available:
+    if needed > _SURE_TO_FIT_BYTES and needed > (available := memory_bytes()):
         raise InputError(
             f"{what} would take {needed / 1e9:,.1f} GB of memory, "
             f"and this machine has {available / 1e9:,.1f} GB. {cure}"

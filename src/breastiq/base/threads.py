@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -40,6 +40,12 @@ def serial() -> Iterator[None]:
         _state.serial = before
 
 
+def stop_if_abandoned() -> None:
+    """End a worker's task whose result nobody waits for any more, as after Ctrl-C."""
+    if (abandoned := getattr(_state, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError
+
+
 def thread_imap(
     function: Callable[[Item], Output], items: Iterable[Item], *, threads: int | None = None
 ) -> Iterator[Output]:
@@ -49,19 +55,27 @@ def thread_imap(
     """
     count = min(thread_count(), threads or thread_count())
     if count == 1 or (isinstance(items, Sized) and len(items) < 2):
-        yield from map(function, items)
+        for item in items:
+            stop_if_abandoned()
+            yield function(item)
         return
-    pool = _pool(count, os.getpid())
+    pool, abandoned = _pool(count, os.getpid()), threading.Event()
+
+    def run(item: Item) -> Output:
+        _state.abandoned = abandoned
+        return function(item)
+
     pending: deque[Future[Output]] = deque()
     try:
         with one_blas_thread():
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(run, item))
                 if len(pending) >= 2 * count:
                     yield _next_result(pending)
             while pending:
                 yield _next_result(pending)
     finally:
+        abandoned.set()
         wait([task for task in pending if not task.cancel()])
 
 

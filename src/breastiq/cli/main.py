@@ -1,8 +1,5 @@
 """The table of commands. Only the one that runs is imported, so that help is instant."""
 
-import atexit
-import gc
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +9,7 @@ import typer
 
 from breastiq.base.errors import InputError
 from breastiq.base.version import VERSION
+from breastiq.cli.process import INTERRUPTED, own_process
 
 # The command "blur check" is the function `command` in the module `blur_check`.
 COMMANDS = {
@@ -49,9 +47,14 @@ GROUPS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit: 0 if it ran, 2 on input that it cannot use, 130 on Ctrl-C."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
     if arguments is None:
-        _prepare_process()
+        with own_process():
+            _run(sys.argv[1:])
+    else:
+        _run(list(arguments))
+
+
+def _run(words: list[str]) -> None:
     try:
         _application(words)(words, prog_name="breastiq")
     except InputError as error:
@@ -61,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MemoryError:
         _fail("This job does not fit in memory. Give it fewer or smaller inputs.")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
     except ValueError as error:
         from pydantic import ValidationError
 
@@ -70,14 +73,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not isinstance(error, ValidationError):
             raise
         _fail(describe(error))
-
-
-def _prepare_process() -> None:
-    # Libraries load a million objects that never die. Sweeping them is a fifth of a small job's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every letter of a name.
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _application(words: list[str]) -> typer.Typer:

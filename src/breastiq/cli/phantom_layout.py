@@ -57,8 +57,8 @@ def command(
 
 def _sizes(option: str, text: str) -> list[float]:
     try:
-        return [float(part) for part in text.replace(",", " ").split()]
+        return [float(part) for part in text.strip(", ").split("," if "," in text else None)]
     except ValueError:
         raise InputError(
-            f"{option} takes numbers with commas between, such as 1.5,2.1,3.0, not {text!r}."
+            f"{option} takes decimal points, with commas between, such as 1.5,2.1,3.0, not {text!r}."
         ) from None

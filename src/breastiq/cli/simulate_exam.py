@@ -51,7 +51,8 @@ def command(
     motion = motion_from(
         0.7 if motion_mm is None else motion_mm, direction_deg, bend_deg, area_fraction, part_deg
     )
-    motions = dict.fromkeys(blur or (["L-CC"] if motion_mm else []), motion) if motion else {}
+    asked = motion_mm or (direction_deg, bend_deg, area_fraction, part_deg) != (45, 0, 1, 90)
+    motions = dict.fromkeys(blur or (["L-CC"] if asked else []), motion) if motion else {}
     folders = [out] if exams == 1 else [out / f"exam-{number:03d}" for number in range(1, exams + 1)]
     files = [place + name for place in ("", "exam-[0-9]*/") for name in EXAM_FILES]
     claim_folder(out, overwrite=overwrite, names=files)

@@ -167,6 +167,6 @@ class Analyser:
         return read(present, condition.present_image), read(absent, condition.absent_image)
 
     def _each(self, function: Callable[[Condition], Output], step: str) -> list[Output]:
-        budget = max(_IMAGES_IN_MEMORY_BYTES, (memory_bytes() or 0) / 16)
+        budget = max(_IMAGES_IN_MEMORY_BYTES, memory_bytes() / 16)
         conditions, at_once = self._study.conditions(), max(1, int(budget // self._condition_bytes))
         return list(track(thread_imap(function, conditions, threads=at_once), step, len(conditions)))
