@@ -101,6 +101,14 @@ def test_workbook_with_a_title_and_percent_format(tmp_path):
         ("reader,case,score\nAB,1,3\nAB,2,4\nSD,1,3\nSD,2,5\nMean,,3.8\n", True, 4),
         ("reader,pc\nAB,0.5\nSD,0.7\n", True, 2),
         ("reader,pc\nAB,0.5\nCD,0.7\nMean,0.6\nSD,0.1\n", True, 2),
+        ("reader,pc\nAB,0.5\nMax,0.7\nMean,0.6\n", True, 2),
+        ("case,A,B\n1,1,2\n2,3,3\nMin,1,2\nMax,3,3\nMean score,2,2.5\n", True, 2),
+        ("condition,pc\nplain,0.5\nmean,0.6\nmedian,0.7\nTotal,0.6\n", True, 3),
+        ("filter,case,correct\nplain,1,1\nplain,2,0\nmedian,1,1\nmedian,2,1\n", True, 4),
+        ("case,A,B\n,-,-\n1,1,2\n2,3,3\n", True, 2),
+        ("My study, 2026\npatient,class\np1,present\np2,absent\n", True, 2),
+        ("My study\n\ngroup\nscan1\nscan2\n", True, 2),
+        ("group\nfirst\nsecond\nscan1\nscan2\nscan3\n", True, 5),
     ],
 )
 def test_no_row_is_lost_to_a_header(table, content, has_header, rows):
@@ -127,6 +135,8 @@ def test_gaps_and_flags(table):
     [
         ("a,pc\nx,0.5\ny,85\n", "row 2.*proportion or a percentage"),
         ("a,pc (%)\nx,0.5\ny,0.9\n", "proportion or a percentage"),
+        ("a,pc\n,%\nx,0.5\ny,0.9\n", "proportion or a percentage"),
+        ("a;pc\nx;1.250\ny;950\n", "row 2.*thousands"),
         ("a,pc\nx,50\ny,120\n", "row 3.*neither"),
         ("a,pc\nx,0.5\ny,0.6\nz,high\n", "row 4.*not a number"),
         ('a,pc\nx,"1,234"\n', "decimal"),
@@ -145,6 +155,21 @@ def test_doubtful_tables_are_refused_with_the_cause(table, content, message):
     with pytest.raises(InputError, match=message):
         found = table(content)
         found.proportions(found.require("pc"))
+
+
+@pytest.mark.parametrize("content", ["a,Size (cm)\nx,1\n", "a,size\n,µm\nx,100\n"])
+def test_another_unit_is_not_taken_for_millimetres(table, content):
+    assert table(content).find("size_mm", "size") is None
+
+
+def test_a_workbook_with_too_many_cells_is_refused_unparsed(tmp_path, monkeypatch):
+    book = Workbook()
+    book.active.append(range(11))
+    book.save(tmp_path / "a.xlsx")
+    monkeypatch.setattr(grid, "MAX_CELLS", 10)
+    monkeypatch.delattr(grid, "_read_sheet")
+    with pytest.raises(InputError, match="10 cells"):
+        read_table(tmp_path / "a.xlsx")
 
 
 def test_too_many_rows(table, monkeypatch):

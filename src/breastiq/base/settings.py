@@ -1,5 +1,6 @@
 """Settings, from Python or a TOML file. A misspelt one is refused with the nearest valid name."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources.abc import Traversable
@@ -7,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
-from breastiq.base.errors import InputError, choose, fold
+from breastiq.base.errors import InputError, choose, fold, suggest
 from breastiq.base.frozen import Frozen
 
 MAX_SETTINGS_BYTES = 10_000_000
@@ -29,6 +30,8 @@ class Settings(Frozen):
             name = key if key in fields else choose("setting", str(key), fields)
             if name in matched:
                 raise InputError(f"The setting {name!r} is given twice. Keep one.")
+            if isinstance(value, bool) and fields[name].annotation in (int, float):
+                raise InputError(f"The setting {name!r} is a number, not {str(value).lower()}.")
             matched[name] = _match_value(value, fields[name].annotation)
         return matched
 
@@ -55,8 +58,8 @@ def read_toml(path: Traversable) -> dict[str, Any]:
         raise InputError(f"{path.name}: not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path.name}: not valid TOML: {error}. Write `name = value` lines, with text in quotes, "
-            "a decimal point in numbers, and `#` before a title."
+            f"{path.name}: not valid TOML: {error}. Write `name = value` lines, with plain spaces, text in "
+            "straight quotes, a decimal point in numbers, / in paths, and `#` before a title."
         ) from None
 
 
@@ -70,22 +73,45 @@ def describe(error: ValidationError) -> str:
     problems = []
     for problem in error.errors()[:3]:
         place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in problem["loc"])
-        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
-            message += f", not {problem['input']!r}"
+        message, context = problem["msg"].removeprefix("Value error, "), problem.get("ctx", {})
+        given = context.get("tag", problem["input"])
+        choices = re.findall("'(.*?)'", str(context.get("expected") or context.get("expected_tags")))
+        if choices and isinstance(given, str):
+            message = f"Unknown choice {given!r}. {suggest(given, choices)}"
+        elif problem["type"] == "union_tag_not_found":
+            message = f"Give its {context['discriminator']}"
+        elif problem["type"] != "value_error" and isinstance(given, str | int | float):
+            message += f", not {given!r}"
+        message = message.rstrip(".")
         problems.append(f"{place}: {message}." if place else f"{message}.")
     return " ".join(problems)
 
 
 def _match_value(value: Any, annotation: Any) -> Any:
     if isinstance(value, str):
-        return next((name for name in _literal_names(annotation) if fold(name) == fold(value)), value)
+        return _spelt(value, _literal_names(annotation))
     if isinstance(value, list) and _literal_names(annotation):
         return [_match_value(item, annotation) for item in value]
+    if isinstance(value, Mapping) and (kinds := _kinds(annotation)):
+        # Pydantic picks one of several models by `kind`, before any of them can match a name.
+        keys = [key for key in value if fold(str(key)) == "kind"]
+        if len(keys) == 1:
+            rest = {key: item for key, item in value.items() if key not in keys}
+            return rest | {"kind": _spelt(str(value[keys[0]]), kinds)}
     return value
+
+
+def _spelt(given: str, names: list[str]) -> str:
+    return next((name for name in names if fold(name) == fold(given)), given)
 
 
 def _literal_names(annotation: Any) -> list[str]:
     if get_origin(annotation) is Literal:
         return [name for name in get_args(annotation) if isinstance(name, str)]
     return [name for part in get_args(annotation) for name in _literal_names(part)]
+
+
+def _kinds(annotation: Any) -> list[str]:
+    if field := getattr(annotation, "model_fields", {}).get("kind"):
+        return _literal_names(field.annotation)
+    return [kind for part in get_args(annotation) for kind in _kinds(part)]

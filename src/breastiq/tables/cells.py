@@ -30,7 +30,7 @@ def is_gap(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
 def is_text(cell: str) -> bool:
@@ -39,6 +39,8 @@ def is_text(cell: str) -> bool:
 
 def number(cell: str, mark: Mark) -> float | None:
     """The value of a cell whose decimal mark is `mark`. A percent sign is dropped."""
+    if cell.isascii() and cell.replace(mark, "", 1).isdecimal():  # Most cells, several times faster.
+        return float(cell.replace(",", "."))
     return float(cell.translate(_PLAIN[mark])) if _NUMBER[mark].fullmatch(cell) else None
 
 
@@ -50,7 +52,7 @@ def evident_marks(cells: Iterable[str]) -> set[Mark]:
     """The decimal marks that cells give away: `0,5` does, and `1,234` does not."""
     marks: set[Mark] = set()
     for cell in cells:
-        if "," in cell or "." in cell:
+        if ("," in cell and "," not in marks) or ("." in cell and "." not in marks):
             point, comma = _NUMBER["."].fullmatch(cell), _NUMBER[","].fullmatch(cell)
             if bool(point) != bool(comma):
                 marks.add("." if point else ",")

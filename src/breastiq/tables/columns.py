@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,10 @@ def labels(table: Table, columns: Sequence[str]) -> list[str]:
 def numbered(names: Sequence[str]) -> tuple[NDArray[np.int64], list[str]]:
     """A number for each name, and the names in order of first appearance. Letter case does not count."""
     first: dict[str, tuple[int, str]] = {}
-    number = {name: first.setdefault(name.casefold(), (len(first), name))[0] for name in dict.fromkeys(names)}
+    number = {
+        name: first.setdefault(normalize("NFKC", name).casefold(), (len(first), name))[0]
+        for name in dict.fromkeys(names)
+    }
     return np.array([number[name] for name in names], np.int64), [name for _, name in first.values()]
 
 

@@ -1,18 +1,20 @@
 """A CSV or XLSX file as a grid of text."""
 
 import csv
-import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from breastiq.base.errors import InputError, choose
+from breastiq.base.progress import announce
 from breastiq.base.rows import FORMULA
 from breastiq.tables.cells import is_number
 
@@ -21,6 +23,8 @@ MAX_CELLS = 5_000_000
 MAX_BYTES = 200_000_000
 
 _SAMPLE_ROWS = 200
+# Spreadsheets also save the empty cells of formatted rows and columns. Blank rows cost time too.
+_MAX_EMPTY_CELLS, _LEAST_ROW_CELLS = 50_000_000, 25
 
 
 class Line(NamedTuple):
@@ -51,36 +55,46 @@ def _read_text(path: Path) -> Grid:
 
     matches = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
     match = min(matches, key=lambda found: found.encoding == "cp1252", default=None)
-    if match is None or "\0" in (text := str(match).lstrip("\ufeff")):
+    if match is None or "\0" in str(match):
         raise InputError(f"{path.name}: not a table of text. Save it as CSV (UTF-8) or XLSX.")
-    try:
-        if declared := re.match(r"sep=([,;|\t])", text, re.IGNORECASE):
-            text, separator = text[declared.end() :], declared[1]
-        else:
-            separator = _separator(text)
-        return Grid(_lines(path, _split(text, separator, strict=True)), separator)
-    except csv.Error as error:
-        raise InputError(f"{path.name}: not valid CSV ({error}). Look for a stray quotation mark.") from None
+    with path.open(encoding=match.encoding, newline="") as file:
+        del matches, match  # They hold the whole file, twice.
+        text = _bounded(path, iter(partial(file.readline, MAX_CELLS), ""))
+        head = [next(text, "").lstrip("\ufeff"), *islice(text, _SAMPLE_ROWS)]
+        try:
+            if declared := re.match(r"sep=([,;|\t])", head[0], re.IGNORECASE):
+                head[0] = head[0][declared.end() :]
+            separator = declared[1] if declared else _separator(head)
+            return Grid(_lines(path, _split(chain(head, text), separator, strict=True)), separator)
+        except csv.Error as error:
+            raise InputError(
+                f"{path.name}: not valid CSV ({error}). Look for a stray quotation mark."
+            ) from None
 
 
-def _split(text: str, separator: str, *, strict: bool = False) -> Iterable[list[str]]:
-    if strict:  # Spaces that pad a quoted cell are harmless, but a strict reader refuses them.
-        text = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text) if separator != " " else text
-    return csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+def _bounded(path: Path, text: Iterable[str]) -> Iterator[str]:
+    for line in text:
+        if len(line) >= MAX_CELLS:
+            raise InputError(f"{path.name}: a row is over {MAX_CELLS:,} characters long. Give a table.")
+        yield line
 
 
-def _separator(text: str) -> str:
+def _split(text: Iterable[str], separator: str, *, strict: bool = False) -> Iterable[list[str]]:
+    if strict and separator != " ":  # Spaces that pad a quoted cell are harmless, but would be refused.
+        text = (re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', line) if '" ' in line else line for line in text)
+    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _separator(text: list[str]) -> str:
     """A comma comes last, because it is also a decimal mark."""
     for separator in "\t;|,":
-        rows = [row for row in islice(_split(text, separator), _SAMPLE_ROWS) if "".join(row).strip()]
+        rows = [row for row in _split(text, separator) if "".join(row).strip()]
         split = [row for row in rows if len(row) > 1]
         if separator == "," and _is_column_of_decimals(rows):
             return ";"
         if len(split) > len(rows) / 2 or (len(split) > 1 and len(rows[-1]) > 1 and len(rows) < 12):
             return separator
-    words = [row for row in islice(_split(text, " "), _SAMPLE_ROWS) if row]
+    words = [row for row in _split(text, " ") if row]
     spaced = words and len(words[-1]) > 2 and all(map(is_number, filter(None, words[-1][1:])))
     return " " if spaced else "\t"
 
@@ -99,12 +113,12 @@ def _read_workbook(path: Path, sheet: str | None) -> list[Line]:
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            _check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
+            _check_archive(path, zipfile.ZipFile(file))
             book = load_workbook(file, read_only=True, data_only=True)
             visible = [page.title for page in book.worksheets if page.sheet_state == "visible"]
             names = [choose("sheet", sheet, book.sheetnames)] if sheet else visible
             sheets = {name: _read_sheet(path, book[name]) for name in names}
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
         raise InputError(f"{path.name}: not a readable XLSX workbook ({error}). Save it again.") from None
     tables = {name: lines for name, lines in sheets.items() if any(len(line.cells) > 1 for line in lines)}
     tables = tables or {name: lines for name, lines in sheets.items() if lines}
@@ -114,6 +128,14 @@ def _read_workbook(path: Path, sheet: str | None) -> list[Line]:
             "Name one with --sheet, or save it as a file of its own."
         )
     return next(iter(tables.values()), [])
+
+
+def _check_archive(path: Path, archive: zipfile.ZipFile) -> None:
+    """Counting a workbook's values takes a hundredth of the time of parsing them."""
+    _check_size(path, sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        xml = archive.read(name)
+        check_cells(path, xml.count(b"</c></row>"), xml.count(b"</v>") + xml.count(b"</is>"))
 
 
 def _read_sheet(path: Path, sheet: Any) -> list[Line]:
@@ -128,22 +150,33 @@ def _cell_text(cell: Any) -> str:
 
 
 def _lines(path: Path, rows: Iterable[list[str]]) -> list[Line]:
-    lines, cell_count = [], 0
+    lines: list[Line] = []
+    filled = seen = 0
+    tidy = lru_cache(1 << 16)(_tidy)  # Cells that repeat also share their memory.
     for number, row in enumerate(rows, start=1):
-        cells = [_unescaped(" ".join(normalize("NFC", cell).split())) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            lines.append(Line(number, tuple(cells)))
-            cell_count += len(cells)
-        if len(lines) > MAX_ROWS or cell_count > MAX_CELLS:
-            raise InputError(f"{path.name}: over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Split the table.")
+        seen += max(len(row), _LEAST_ROW_CELLS)
+        if any(row):
+            cells = list(map(tidy, row))
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                lines.append(Line(number, tuple(cells)))
+                filled += len(cells)
+        check_cells(path, len(lines), max(filled, seen - _MAX_EMPTY_CELLS))
+        if not number % 10_000:
+            announce(f"Reading {path.name}, row {number:,}")
     return lines
 
 
-def _unescaped(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
+def _tidy(cell: str) -> str:
+    """With single spaces, and without the apostrophe that keeps a spreadsheet from running a formula."""
+    cell = " ".join(normalize("NFC", cell).split())
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
+
+
+def check_cells(path: Path, rows: int, cells: int) -> None:
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        raise InputError(f"{path.name}: over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Split the table.")
 
 
 def _check_size(path: Path, size: int) -> None:

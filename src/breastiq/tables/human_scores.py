@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError
+from breastiq.tables.columns import labels, numbered
 from breastiq.tables.read import read_table
 from breastiq.tables.table import Table
 
@@ -18,16 +19,13 @@ def read_human_scores(path: Path, sheet: str | None = None) -> tuple[dict[str, f
     The rows of one condition are pooled, by their trials if the table has them.
     """
     table = read_table(path, sheet=sheet)
-    names = np.array(table.texts(table.require("condition")))
+    condition, names = numbered(labels(table, [table.require("condition")]))
     pc, trials = row_scores(table)
     if len(alternatives := stated_alternatives(table)) > 1:
         raise InputError(f"{table.name}: give one number of alternatives throughout.")
-    read = ~np.isnan(pc)
-    pooled = {
-        str(name): float(np.average(pc[rows], weights=None if trials is None else trials[rows]))
-        for name in dict.fromkeys(names[read])
-        for rows in [read & (names == name)]
-    }
+    weights = np.where(np.isnan(pc), 0, 1 if trials is None else trials)
+    sums, totals = (np.bincount(condition, part) for part in (weights * np.nan_to_num(pc), weights))
+    pooled = {name: float(a / b) for name, a, b in zip(names, sums, totals, strict=True) if b}
     return pooled, int(alternatives[0]) if alternatives else None
 
 
@@ -35,10 +33,21 @@ def row_scores(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64] |
     """Each row's proportion correct, NaN for a gap, and its number of trials if the table has them."""
     counted, correct = table.find("trials"), table.find("correct", "hits")
     trials = table.numbers(counted, gaps=True) if counted else None
-    if trials is not None and correct and "%" not in correct and not table.find(*_PC):
-        pc = table.numbers(correct, gaps=True) / np.where(trials > 0, trials, np.nan)
+    column = table.find(*_PC) or correct or table.require(*_PC)
+    if column != correct or table.in_percent(column):
+        pc = table.proportions(column, gaps=True)
+        # No reader scores so far below chance.
+        if (tiny := (pc > 0) & (pc <= 0.01)).any():
+            raise table.refusal(column, int(tiny.argmax()), "would be 1% or less. Use one scale throughout")
+    elif trials is None:
+        raise InputError(f"{table.name}: {column!r} counts answers. Add a column `trials`, or name it `pc`.")
     else:
-        pc = table.proportions(table.require(*_PC), gaps=True)
+        counts = table.numbers(column, gaps=True)
+        if (broken := counts % 1 > 0).any():
+            raise table.refusal(
+                column, int(broken.argmax()), "is not a count. Name a proportion's column `pc`"
+            )
+        pc = counts / np.where(trials > 0, trials, np.nan)
     if trials is None:
         return pc, None
     if (wrong := (pc < 0) | (pc > 1) | (~np.isnan(pc) & ~(trials >= 0))).any():

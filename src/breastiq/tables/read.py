@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from statistics import median_low
@@ -9,10 +11,11 @@ from string import ascii_lowercase
 
 from breastiq.base.errors import InputError, fold
 from breastiq.tables.cells import is_gap, is_number, is_text
-from breastiq.tables.grid import MAX_CELLS, Line, read_grid
+from breastiq.tables.grid import Line, check_cells, read_grid
 from breastiq.tables.table import Table
 
-_TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "sd", "std", "stdev"}
+_TOTAL = "(grand ?)?totals?|overall|sum|mean|average|avg|median|mittelwert|moyenne|media|gemiddelde"
+_SPREAD = r"sd|std|stdev|sem|min|max|minimum|maximum|standard deviation"
 _UNIT = re.compile(r"[(\[].*[)\]]|%|mm|cm|ms|s", re.IGNORECASE)
 _MAX_TITLE_ROWS = 30
 
@@ -26,23 +29,20 @@ def read_table(path: str | PathLike[str], *, sheet: str | None = None) -> Table:
         raise InputError(f"{path.name}: the table is empty.")
     first, *rest = lines[_first_table_line(lines) :]
     has_header = _is_header(path, first, rest)
-    body = _without_notes(first, rest) if has_header else [first, *rest]
+    headings, body = _under_header(first, rest) if has_header else ((), [first, *rest])
     if not body:
         raise InputError(f"{path.name}: there is a header, and no rows below it.")
-    width = max(len(line.cells) for line in (first, *body))
-    if width * len(body) > MAX_CELLS:
-        raise InputError(f"{path.name}: over {MAX_CELLS:,} cells. Split the table.")
+    check_cells(path, len(body), len(body) * max(len(line.cells) for line in (first, *body)))
     if has_header:
         _check_width(path, first, body)
-    used = [i for i in range(width) if any(_cell(line, i) for line in (first, *body))]
-    names = [(_cell(first, i) if has_header else "") or str(place) for place, i in enumerate(used, start=1)]
-    if has_header and (repeated := _repeated([_cell(first, i) for i in used])):
+    if repeated := _repeated(headings):
         raise InputError(f"{path.name}: two columns are named {repeated!r}. Rename one.")
+    columns = filter(any, zip_longest(headings, *(line.cells for line in body), fillvalue=""))
     return Table(
         name=path.name,
         cells={
-            _unused_name(names, place, has_header and not _cell(first, i)): [_cell(line, i) for line in body]
-            for place, i in enumerate(used)
+            heading or (f"unnamed {place}" if has_header else str(place)): cells
+            for place, (heading, *cells) in enumerate(columns, start=1)
         },
         line_numbers=[line.number for line in body],
         header_line=first.number if has_header else None,
@@ -54,31 +54,30 @@ def _cell(line: Line, index: int) -> str:
     return line.cells[index] if index < len(line.cells) else ""
 
 
-def _unused_name(names: list[str], place: int, unnamed: bool) -> str:
-    return f"unnamed {place + 1}" if unnamed else names[place]
-
-
-def _repeated(names: list[str]) -> str | None:
+def _repeated(names: tuple[str, ...]) -> str | None:
     counts = Counter(fold(name) for name in names if name)
     return next((name for name in names if counts[fold(name)] > 1), None)
 
 
 def _is_comment(line: Line, lines: list[Line]) -> bool:
     """`#` also starts headers and case numbers, but a header fills the table's width."""
-    short = len(line.cells) < len(lines[-1].cells) or len(line.cells) == 1
-    return short and line.cells[0].startswith("#") and not line.cells[0][1:].strip().isdecimal()
+    if not line.cells[0].startswith("#") or line.cells[0][1:].strip().isdecimal():
+        return False
+    return len(line.cells) < len(lines[-1].cells) or len(line.cells) == 1
 
 
 def _without_margin(lines: list[Line]) -> list[Line]:
+    if any(line.cells[0] for line in lines):
+        return lines
     margin = min((next(i for i, cell in enumerate(line.cells) if cell) for line in lines), default=0)
-    return [Line(line.number, line.cells[margin:]) for line in lines] if margin else lines
+    return [Line(line.number, line.cells[margin:]) for line in lines]
 
 
-def _numeric_columns(lines: list[Line]) -> list[int]:
-    sample = lines[:200]
-    numbers = Counter(i for line in sample for i, cell in enumerate(line.cells) if is_number(cell))
-    texts = Counter(i for line in sample for i, cell in enumerate(line.cells) if is_text(cell))
-    return [i for i, count in numbers.items() if count >= texts[i]]
+def _columns_mostly(test: Callable[[str], bool], lines: list[Line]) -> list[int]:
+    votes: Counter[int] = Counter()
+    for line in lines:
+        votes.update({i: 1 if test(cell) else -1 for i, cell in enumerate(line.cells) if not is_gap(cell)})
+    return [i for i, count in votes.items() if count >= 0]
 
 
 def _first_table_line(lines: list[Line]) -> int:
@@ -92,15 +91,18 @@ def _first_table_line(lines: list[Line]) -> int:
         with_gap = any(map(is_number, filled)) and _stem(line.cells[0]) == _stem(below.cells[0])
         narrow = len(line.cells) < width and any(map(is_text, filled)) and not with_gap
         banner = labelled and sum(map(bool, below.cells)) > 2 and not any(map(is_number, below.cells))
-        if not (narrow or banner or _is_header_of(below, lines[start + 2 :])):
+        rows, apart = lines[start + 2 : start + 202], below.number > line.number + 1
+        if not (narrow or banner or _is_header_of(below, rows, by_names=apart or len(below.cells) > 1)):
             break
         start += 1
     return start
 
 
-def _is_header_of(line: Line, below: list[Line]) -> bool:
-    """Whether a line of words stands directly above numbers."""
-    numeric = _numeric_columns(below)
+def _is_header_of(line: Line, below: list[Line], *, by_names: bool) -> bool:
+    """Whether a line of words stands directly above numbers or, `by_names`, above such as p1 and p2."""
+    numeric = _columns_mostly(is_number, below)
+    if not numeric and by_names and below and not any(map(_has_digit, line.cells)):
+        numeric = [i for i in _columns_mostly(_has_digit, below) if _has_digit(_cell(below[0], i))]
     return (
         bool(numeric)
         and all(is_text(_cell(line, i)) or (i == 0 and len(numeric) > 1) for i in numeric)
@@ -113,14 +115,12 @@ def _is_header_of(line: Line, below: list[Line]) -> bool:
 
 def _recurs(line: Line, below: list[Line]) -> bool:
     """Whether a cell stands again in its column, as a reader's name does and a heading does not."""
-    rows = [other for other in below[:200] if other.cells != line.cells]
+    rows = [other for other in below if other.cells != line.cells]
     return any(cell and cell == _cell(row, i) for row in rows for i, cell in enumerate(line.cells))
 
 
 def _is_units(line: Line) -> bool:
-    return all(is_gap(cell) or _UNIT.fullmatch(cell) for cell in line.cells) and not all(
-        map(is_gap, line.cells)
-    )
+    return all(is_gap(cell) or _UNIT.fullmatch(cell) for cell in line.cells)
 
 
 def _is_header(path: Path, first: Line, rest: list[Line]) -> bool:
@@ -160,37 +160,44 @@ def _stem(label: str) -> str:
     return re.sub(r"\d+", "0", label)
 
 
-def _without_notes(header: Line, lines: list[Line]) -> list[Line]:
-    if len(header.cells) > 1:  # In a bare list, a label that recurs is no second header.
-        lines = [line for line in lines if line.cells != header.cells]
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdecimal, cell))
+
+
+def _under_header(header: Line, lines: list[Line]) -> tuple[tuple[str, ...], list[Line]]:
+    """The headings, with any units from the row below them, and the rows of data."""
+    headings = header.cells
+    if len(headings) == 1:  # In a bare list, a label that recurs is no second header.
+        return headings, lines[1:] if lines and _UNIT.fullmatch(lines[0].cells[0]) else lines
+    lines = [line for line in lines if line.cells != headings]
     if lines and _is_units(lines[0]):
-        del lines[0]
-    totals = _totals(lines)
-    while len(header.cells) > 1 and len(lines) > 1 and _is_footer(lines[-1], lines[0], totals):
-        lines.pop()
-    return lines
+        units = [unit.strip("()[]") for unit in lines.pop(0).cells]
+        pairs = zip_longest(headings, units[: len(headings)], fillvalue="")
+        headings = tuple(h if is_gap(u) or not h or h.endswith(u) else f"{h} ({u})" for h, u in pairs)
+    return headings, lines[: _footer_start(headings[0], lines)]
 
 
-def _totals(lines: list[Line]) -> set[str]:
-    """The labels of rows of totals. Alone, or on several rows, SD is someone's initials."""
-    labels = {line.cells[0] for line in lines[-_MAX_TITLE_ROWS:]}
-    totals = {label for label in labels if fold(label).rstrip(":") in _TOTALS}
-    initials = len(totals) == 1 or sum(fold(line.cells[0]) == "sd" for line in lines) > 1
-    return {label for label in totals if not (initials and fold(label) == "sd")}
-
-
-def _is_footer(line: Line, first_row: Line, totals: set[str]) -> bool:
-    label = line.cells[0]
-    note = (
-        len(line.cells) == 1 and is_text(label) and " " in label and _stem(label) != _stem(first_row.cells[0])
-    )
-    return note or label in totals
+def _footer_start(heading: str, lines: list[Line]) -> int:
+    """Where notes and totals begin. A label that recurs is data, as are a reader SD or a median filter."""
+    counts, start = Counter(line.cells[0] for line in lines), len(lines)
+    total = "(grand ?)?totals?" if fold(heading) == "condition" else _TOTAL
+    for index in range(len(lines) - 1, 0, -1):
+        label, *others = lines[index].cells
+        # Among numbered rows, a longer label such as "Mean score" is safe to take.
+        serial = total == _TOTAL and _has_digit(lines[0].cells[0]) and not _has_digit(label)
+        pattern = rf"({total}|{_SPREAD})\b.*" if serial else f"({total}):?"
+        note = not others and is_text(label) and " " in label and _stem(label) != _stem(lines[0].cells[0])
+        if note or (counts[label] == 1 and re.fullmatch(pattern, label, re.IGNORECASE)):
+            start = index
+        elif counts[label] > 1 or not re.fullmatch(f"({_SPREAD}):?", label, re.IGNORECASE):
+            break
+    return start
 
 
 def _check_width(path: Path, header: Line, body: list[Line]) -> None:
     """A number beyond the header means that cells have shifted, as an unquoted decimal comma does."""
     for line in body:
-        if any(map(is_number, line.cells[len(header.cells) :])):
+        if len(line.cells) > len(header.cells) and any(map(is_number, line.cells[len(header.cells) :])):
             raise InputError(
                 f"{path.name}, row {line.number}: {len(line.cells)} cells under {len(header.cells)} "
                 "headings. Name every column, and use a decimal point where commas separate the cells."

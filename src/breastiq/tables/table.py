@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from breastiq.base.errors import InputError, fold, suggest
 from breastiq.tables.cells import Mark, evident_marks, flag, is_gap, is_number, number
 
-_UNIT_SUFFIX = re.compile(r"\s*([(\[].*[)\]]|%)\s*$")
+# Every length is in millimetres, so a heading that names another unit is not the column asked for.
+_UNIT_SUFFIX = re.compile(r"\s*([(\[](?![cuµμ]m\b).*[)\]]|%)\s*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class Table:
         filled = {cell for cell in set(self.cells[column]) if not is_gap(cell)}
         return bool(filled) and all(map(is_number, filled))
 
+    def in_percent(self, column: str) -> bool:
+        """Whether the heading or a cell says so."""
+        return _says_percent(column) or any(cell.endswith("%") for cell in self.cells[column])
+
     def numbers(self, column: str, *, gaps: bool = False) -> NDArray[np.float64]:
         """The values of a column. With `gaps`, an empty cell is NaN instead of an error."""
         mark = self._decimal_mark(column)
@@ -86,7 +91,7 @@ class Table:
         """Values in 0..1, from proportions or percentages. A column that could be either is refused."""
         values = self.numbers(column, gaps=gaps)
         signed = np.array([cell.endswith("%") for cell in self.cells[column]])
-        headed = "%" in column or "percent" in column.casefold()
+        headed = _says_percent(column)
         above_one = ~signed & (values > 1)
         doubtful = ~signed & (values > 0) & (values <= 1)
         if (
@@ -94,7 +99,7 @@ class Table:
             and not (headed and above_one.any())
             and (headed or signed.any() or above_one.any())
         ):
-            raise self._refusal(
+            raise self.refusal(
                 column,
                 int(doubtful.argmax()),
                 "could be a proportion or a percentage. Write the whole column from 0 to 1 under a heading "
@@ -102,7 +107,7 @@ class Table:
             )
         values = values / 100 if signed.any() or above_one.any() else values
         if (outside := (values < 0) | (values > 1)).any():
-            raise self._refusal(column, int(outside.argmax()), "is neither a proportion nor a percentage")
+            raise self.refusal(column, int(outside.argmax()), "is neither a proportion nor a percentage")
         return values
 
     @cached_property
@@ -115,11 +120,15 @@ class Table:
         if len(marks) == 1:
             return next(iter(marks))
         with_comma = next((row for row, cell in enumerate(cells) if "," in cell and is_number(cell)), None)
+        continental = not marks and self.separator == ";"
         if with_comma is None:
+            dotted = next((row for row, cell in enumerate(cells) if "." in cell and is_number(cell)), None)
+            if continental and dotted is not None and any(len(c) == 3 and c.isdecimal() for c in cells):
+                raise self.refusal(column, dotted, "may count thousands. Write it without grouping digits")
             return "."
-        if not marks and self.separator == ";":
+        if continental:
             return ","
-        raise self._refusal(
+        raise self.refusal(
             column, with_comma, "has a comma that may or may not be decimal. Use decimal points throughout"
         )
 
@@ -130,11 +139,15 @@ class Table:
         values = {cell: np.nan if gaps and is_gap(cell) else parse(cell) for cell in dict.fromkeys(cells)}
         for cell, value in values.items():
             if value is None:
-                raise self._refusal(column, cells.index(cell), f"is not {expected}. Correct the cell")
+                raise self.refusal(column, cells.index(cell), f"is not {expected}. Correct the cell")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
-    def _refusal(self, column: str, row: int, problem: str) -> InputError:
+    def refusal(self, column: str, row: int, problem: str) -> InputError:
         cell = self.cells[column][row]
         return InputError(
             f"{self.name}, row {self.line_numbers[row]}, column {column!r}: {cell!r} {problem}."
         )
+
+
+def _says_percent(heading: str) -> bool:
+    return "%" in heading or "percent" in heading.casefold()
