@@ -71,7 +71,7 @@ def test_refusals_name_the_cure(cli, stacks, options, message):
     [
         "\n".join(SOURCES),
         "\n".join(["Group", *SOURCES, *SOURCES]),
-        "\n".join(["Present;Absent", *(f"{label};{label}" for label in SOURCES)]),
+        "\n".join(["Present;Absent", *(f"{label};{label.upper()}" for label in SOURCES)]),
         "\n".join(
             ["class,patient", *(f"{name},{label}" for label in SOURCES for name in ("absent", "present"))]
         ),

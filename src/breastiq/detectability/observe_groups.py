@@ -8,6 +8,7 @@ from breastiq.base.errors import InputError, fold
 from breastiq.regions.sets import SIDECAR, describe_stack
 from breastiq.stats.scores import Labels
 from breastiq.tables import Table, read_table
+from breastiq.tables.columns import numbered
 
 _GROUP_COLUMNS = ("group", "groups", "patient", "scan", "source", "image", "case", "unit", "id")
 _CLASSES = {"present": True, "1": True, "yes": True, "true": True}
@@ -31,7 +32,8 @@ def read_groups(path: Path, present: int, absent: int) -> tuple[Labels, Labels]:
         if (len(labels[0]), len(labels[1])) == (present, absent):
             if "" in labels[0] or "" in labels[1]:
                 raise InputError(f"{path.name}: a region has no group. Fill in every label.")
-            return labels
+            codes, names = numbered([*labels[0], *labels[1]])  # P1 and p1 are one patient.
+            return [names[code] for code in codes[:present]], [names[code] for code in codes[present:]]
     raise InputError(
         f"{path.name}: its labels do not number {present} present and {absent} absent regions. Give columns "
         "'present' and 'absent', or one column with a label for each present region and then each absent one."

@@ -59,7 +59,8 @@ def open_condition(
     if absent is None:
         if not isinstance(present, str | PathLike) or not (Path(present) / SIDECAR).is_file():
             raise InputError(
-                "Give the regions with the lesion and those without, or a folder that `insert` wrote."
+                f"Give the regions with the lesion and those without, or one folder that holds a {SIDECAR}. "
+                "Name arrays within a file as in data.mat:present data.mat:absent."
             )
         present, absent = Path(present) / "present.npy", Path(present) / "absent.npy"
     sidecars = [describe_stack(Path(s)) if isinstance(s, str | PathLike) else None for s in (present, absent)]

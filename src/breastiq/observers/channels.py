@@ -47,7 +47,7 @@ class ChannelSet(Settings):
         return self.model_copy(update={**self._at_width(width), "unit": unit})
 
     def _at_width(self, width: float) -> dict[str, Any]:
-        raise InputError("Your own channels have no width to set. Draw them at the width that you want.")
+        raise InputError("These channels have no width to set. Draw them at the width that you want.")
 
     def _widths_to_try(self, grid: Grid) -> list[dict[str, Any]]:
         return []
