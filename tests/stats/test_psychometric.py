@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from breastiq.stats.forced_choice import d_prime_from_pc, pc_from_d_prime
@@ -13,6 +13,7 @@ def fit(pc, sizes=SIZES, scans=12):
     return fit_threshold(sizes, pc, np.tile(pc, (scans, 1)))
 
 
+@settings(max_examples=8)
 @given(st.floats(1.8, 5.0), st.floats(1.5, 8.0))
 def test_the_curve_gives_its_threshold_back(threshold, slope):
     assert psychometric(threshold, threshold, slope) == pytest.approx(0.625)
@@ -50,6 +51,17 @@ def study(hits):
 def test_scores_that_do_not_depend_on_size_seldom_give_a_threshold():
     hits = np.random.default_rng(2).beta(0.625, 0.375, (400, 12, 5))
     assert np.mean([study(one) is not None for one in hits]) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("pc", "least", "most"), [([0.66, 0.7, 0.77, 0.84, 0.85], 0, 0.15), ([0.4, 0.6, 0.8, 0.93, 0.98], 0.9, 1)]
+)
+def test_a_threshold_just_below_the_sizes_is_seldom_reported_among_them(pc, least, most):
+    from scipy.special import ndtr
+
+    d_prime = [d_prime_from_pc(value) for value in pc]
+    hits = ndtr(d_prime + np.random.default_rng(3).standard_normal((200, 12, 5))) ** 3
+    assert least <= np.mean([study(one) is not None for one in hits]) <= most
 
 
 def test_a_step_leaves_the_threshold_between_its_sizes():

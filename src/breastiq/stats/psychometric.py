@@ -19,6 +19,7 @@ _SLOPES = np.geomspace(0.7, 30.0, 64)
 _THRESHOLDS = 241
 # A scan's exact chance of a hit scatters about half as much as one trial's right or wrong.
 _TRIALS_PER_SCAN = 2.0
+_MOST_OVERHANG = 1.5
 
 
 class Curve(Frozen):
@@ -44,7 +45,7 @@ def fit_threshold(diameters: ArrayLike, pc: ArrayLike, left_out_pc: ArrayLike) -
     `left_out_pc` is (scans, targets): the proportions with each scan left out in turn. The interval is
     their jackknife's, but never narrower than the likelihood allows, since a few scans can agree by luck.
     There is no threshold unless the scores rise with size beyond chance, from below 62.5% at the smallest
-    sizes to above it at the largest.
+    sizes to above it at the largest; nor where chance could well have put an end on that side.
     """
     sizes, observed = np.asarray(diameters, float), np.asarray(pc, float)
     replicates = np.clip(np.asarray(left_out_pc, float), 0, 1)
@@ -64,6 +65,8 @@ def fit_threshold(diameters: ArrayLike, pc: ArrayLike, left_out_pc: ArrayLike) -
     mass = np.cumsum(np.exp(likelihood[0] - likelihood[0].max()))
     low, high = np.interp([0.025, 0.975], mass / mass[-1], grid + (grid[1] - grid[0]) / 2)
     bounds = np.exp(np.clip([min(low, by_scan.low), max(high, by_scan.high)], value - 5, value + 5))
+    if reason := _why_in_doubt(sizes, observed, replicates, bounds):
+        return Curve(reason=reason)
     at_threshold = joint[0, np.abs(grid - value).argmin()]
     weights = np.exp(_TRIALS_PER_SCAN * scans * (at_threshold - at_threshold.max()))
     return Curve(
@@ -89,6 +92,22 @@ def _why_unbracketed(sizes: Floats, pc: Floats, left_out_pc: Floats) -> str | No
     # at the highest mean of the last few. So a dip or a peak among the middle sizes brackets nothing.
     if np.cumsum(excess).min() >= 0 or np.cumsum(excess[::-1]).max() < 0:
         return "Smoothed so that they rise with size, the scores cross 62.5% outside the sizes tested."
+    return None
+
+
+def _why_in_doubt(sizes: Floats, pc: Floats, left_out_pc: Floats, bounds: Floats) -> str | None:
+    """A value from an end that brackets only by luck is always too far in, however honest its interval."""
+    for end, bound, sign, side in (
+        (sizes.min(), bounds[0], -1, "below"),
+        (sizes.max(), bounds[1], 1, "above"),
+    ):
+        error = np.sqrt((len(left_out_pc) - 1) * left_out_pc[:, sizes == end].mean(axis=1).var())
+        if (bound / end) ** sign > _MOST_OVERHANG and sign * (
+            pc[sizes == end].mean() - THRESHOLD_PC
+        ) <= error:
+            return (
+                f"The score at {end:g} mm is so near 62.5% that the threshold may lie far {side} that size."
+            )
     return None
 
 
