@@ -119,6 +119,21 @@ def test_a_detector_given_in_centimetres_is_refused(cli, tmp_path):
     assert (run.code, "field_mm" in run.err) == (2, True)
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(0.1, 0), (300, -1000)])
+def test_simulate_motion_keeps_the_detail_of_fractional_and_negative_values(cli, tmp_path, scale, offset):
+    np.save(tmp_path / "still.npy", scale * np.log(16384 / (view().image.values + 1.0)) + offset)
+    options = ("--out", tmp_path / "moved.dcm", "--motion-mm", 1, "--pixel-mm", 0.1)
+    assert cli("simulate", "motion", tmp_path / "still.npy", *options).code == 0
+    (found,) = cli("blur", "check", tmp_path / "moved.dcm", "--json").json["exams"][0]["views"]
+    assert found["motion_mm"] == pytest.approx(1, abs=0.06)
+
+
+def test_describing_a_motion_without_naming_a_view_moves_one(cli, tmp_path):
+    assert cli("simulate", "exam", "--out", tmp_path, "--pixel-mm", 0.5, "--area-fraction", 0.3).code == 0
+    views = json.loads((tmp_path / "truth.json").read_text())["views"]
+    assert {v["view"]: v["motion"]["area_fraction"] for v in views if v["motion"]} == {"L-CC": 0.3}
+
+
 @pytest.mark.parametrize("kind", ["raw", "processed"])
 def test_simulate_motion_writes_what_blur_check_measures(cli, tmp_path, kind):
     values = view().image.values

@@ -19,7 +19,7 @@ from breastiq.spectra.power import Periodogram
 from breastiq.spectra.radial import Rings
 from breastiq.spectra.tiles import tile_origins
 
-_TILE = 64
+_TILE, _LARGEST = 64, 2**16 - 1
 _NOISE_FROM_NYQUIST, _ALL_NOISE_PER_MM = 0.7, 5.0
 
 
@@ -102,16 +102,24 @@ def write_with_motion(
     image = read_image(source, pixel_mm)
     header = image.header or Header()
     if response_of(header):
-        linear = linearise(image).values
-        peak = float(linear.max())
-        # Unless it fits as it is, spread the exposure over the 16 bits that the file has.
-        scale = 1.0 if 1000 <= peak <= 65535 else 65535 / max(peak, 1e-30)
-        stored = np.rint(np.maximum(linear * scale, 0)).astype(np.uint16)
         facts = {"manufacturer": None, "model": None, "bits": None, "padding": None, "inverted": True}
-        image = Image(stored, image.pixel_mm, header.model_copy(update=facts))
-    elif header.kind == "other":
-        image = Image(image.values, image.pixel_mm, header.model_copy(update={"kind": "processed"}))
+        values, header = _in_16_bits(np.maximum(linearise(image).values, 0)), header.model_copy(update=facts)
+    elif image.values.dtype.kind == "f" or image.values.min() < 0 or image.values.max() > _LARGEST:
+        values = _in_16_bits(image.values.astype(np.float32) - min(float(image.values.min()), 0))
+        header = header.model_copy(update={"bits": None, "padding": None, "window": None})
+    else:
+        values = image.values
+    if header.kind == "other":
+        header = header.model_copy(update={"kind": "processed"})
+    image = Image(values, image.pixel_mm, header)
     write_mammogram(target, add_motion(image, motion, added_noise=added_noise, seed=seed).image)
+
+
+def _in_16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
+    """Values of 0 or more, scaled to fill the file's range unless rounding keeps their noise as they are."""
+    peak = float(values.max())
+    scale = 1.0 if 1000 <= peak <= _LARGEST else _LARGEST / max(peak, 1e-30)
+    return np.rint(values * scale).astype(np.uint16)
 
 
 def _noise_model(

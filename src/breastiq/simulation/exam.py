@@ -217,7 +217,7 @@ def _thickness_mm(name: str, settings: ExamSettings, shape: tuple[int, int]) -> 
 
 def _gland(
     name: str, settings: ExamSettings, shape: tuple[int, int], rng: np.random.Generator
-) -> NDArray[np.float32]:
+) -> NDArray[Any]:
     """The glandular fraction along each ray. Its structures fan out from the nipple."""
     upper, lower = (
         power_law_field(
