@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -50,6 +51,36 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path, cli):
     assert cli("trial", "run", study, "--out", out, "--json").json == json.loads(whole.model_dump_json())
     assert stored_bytes(out) == stored_bytes(tmp_path / "whole")
     assert kept.items() <= modified(out).items()
+
+
+def test_after_a_stop_no_case_takes_its_turn_at_the_users_function(tmp_path, monkeypatch):
+    monkeypatch.setenv("BREASTIQ_THREADS", "6")
+    calls = []
+
+    def slow(image):
+        calls.append(None)
+        time.sleep(0.02)
+        return image
+
+    def interrupt(step, done, total):
+        if done:
+            calls.clear()
+            raise KeyboardInterrupt
+
+    with listen(interrupt), pytest.raises(KeyboardInterrupt):
+        run_trial(small_study(planes=[{"slab": 4}], reconstructions=[{"denoiser": slow}]), tmp_path)
+    time.sleep(0.3)
+    assert len(calls) <= 3  # Six cases under way would make up to 24.
+    assert len(modified(tmp_path)) == 1
+
+
+def test_no_more_cases_are_under_way_than_fit_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("BREASTIQ_THREADS", "3")
+    monkeypatch.setattr("breastiq.trial.workers.memory_bytes", lambda: 10**5)
+    threads = set()
+    noted = {"denoiser": lambda image: threads.add(threading.get_ident()) or image}
+    run_trial(small_study(reconstructions=[noted]), tmp_path)
+    assert len(threads) == 1
 
 
 def test_a_damaged_file_is_made_again(tmp_path):

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from breastiq import tomography
 from breastiq.base.progress import track
 from breastiq.base.settings import Settings
-from breastiq.base.threads import blocks
+from breastiq.base.threads import blocks, stop_if_abandoned
 from breastiq.simulation.anatomy import Anatomy
 from breastiq.simulation.detector_blur import DetectorBlur, blur_reach_px
 from breastiq.simulation.quantum_noise import Dose, UnattenuatedNoise, attenuated_noise
@@ -101,6 +101,7 @@ class Detector:
         """Measured line integrals, (view, row, column). `projections` is left as it is."""
         measured = np.empty_like(projections, np.float32)
         for views in track(self._parts, "Adding noise"):
+            stop_if_abandoned()
             noisy = self._noisy(projections[views], rng)
             measured[views] = self._blur.apply(noisy) if self._blur else noisy
         return measured

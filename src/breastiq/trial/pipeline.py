@@ -1,5 +1,6 @@
 """One case, from anatomy to an image for each condition."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,6 +42,12 @@ class Pipeline:
         self._insertions = [Insertion(lesion, design.anatomy) for lesion in design.lesions]
         self._detectors = [Detector(design.scanner, dose, rows) for dose in design.doses]
         self._fixed = self._uniform_projections() if design.anatomy.kind == "uniform" else None
+
+    @property
+    def case_bytes(self) -> int:
+        """About the most memory that making one case takes."""
+        scans = len(self._insertions) + 4
+        return 24 * self._design.anatomy.voxels**3 + 4 * scans * math.prod(self._geometry.shape)
 
     def case(self, group: str, index: int, *, present: bool) -> NDArray[np.float32]:
         """The images of one case in 1/mm, (image, row, column), in the order of `Design.conditions`.

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError
+from breastiq.base.threads import stop_if_abandoned
 from breastiq.images import Volume
 from breastiq.trial.design import Design, Function
 
@@ -66,6 +67,7 @@ class UserFunction:
 
     def __call__(self, shape: tuple[int, ...], *arguments: Any) -> NDArray[np.float32]:
         with self._turn:
+            stop_if_abandoned()  # After Ctrl-C, the cases that waited for their turn do not take it.
             try:
                 returned = self._function(*arguments, **self._options)
                 values = np.array(returned.values if isinstance(returned, Volume) else returned, np.float32)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from breastiq.base.errors import InputError, require_extra
+from breastiq.base.memory import memory_bytes
 from breastiq.base.progress import announce, listen
 from breastiq.base.threads import serial, thread_imap
 from breastiq.base.version import VERSION
@@ -30,8 +31,9 @@ _worker_pipelines: dict[str, Pipeline] = {}
 
 @contextmanager
 def local_workers(recipe: Recipe) -> Iterator[Workers]:
-    """One case a core at a time."""
-    pipeline = Pipeline(recipe)
+    """One case a core at a time, or as many as fit in half of the memory."""
+    pipeline, memory = Pipeline(recipe), memory_bytes()
+    at_once = memory and max(1, memory // (2 * pipeline.case_bytes))
 
     def case(job: tuple[Batch, int]) -> Images:
         with listen(lambda *_: None):  # A case's own steps would reset the estimate of the time left.
@@ -39,7 +41,7 @@ def local_workers(recipe: Recipe) -> Iterator[Workers]:
 
     def make(batches: Sequence[Batch]) -> Iterator[tuple[Batch, Images]]:
         jobs = ((batch, i) for batch in batches for i in range(batch.start, batch.stop))
-        cases = thread_imap(case, jobs)
+        cases = thread_imap(case, jobs, threads=at_once)
         for batch in batches:
             yield batch, np.stack(list(islice(cases, batch.count)), axis=1)
 
