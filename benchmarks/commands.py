@@ -1,19 +1,23 @@
 """Every command and main Python call on a small input, a usual one and ten times the usual.
 
 Each is a process of its own, so start-up counts. "Cold" is the small job with no compiled kernels.
-Name sizes to run only those: small, usual, tenfold. The two servers have benchmarks of their own.
+Name sizes to run only those: small, usual, tenfold. A server is timed until its first page; node.py and
+reading.py load the servers.
 """
 
 import sys
 import tempfile
 from collections import defaultdict
 from contextlib import chdir
+from datetime import date, timedelta
+from itertools import combinations, islice
 from pathlib import Path
 
 import numpy as np
 from harness import print_table, run_command, run_process
 
 from breastiq.base.rows import write_csv
+from breastiq.phantom import score_phantom, update_history
 from breastiq.regions.sets import RegionSet, write_region_set
 from breastiq.simulation.exam import VIEWS, ExamSettings, write_exam
 from breastiq.simulation.motion import Motion
@@ -28,10 +32,24 @@ region.pixels = 64
 spectrum.fit_range = [0.15, 0.8]
 cases = {{ training = {0}, test_present = {0}, test_absent = {0} }}
 """
+FIRST_PAGE = """
+import json, subprocess, sys, urllib.request
+command = [sys.executable, "-m", "breastiq", *sys.argv[1:], "--port", "0", "--json"]
+with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+    try:
+        urllib.request.urlopen(json.loads(server.stdout.readline())["url"]).read()
+    finally:
+        server.kill()
+"""
 
 
-def python(code):
-    return [sys.executable, "-c", f"import numpy as np; import breastiq as b; {code}"]
+def python(function, arguments="", setup="pass"):
+    code = f"import numpy as np; import breastiq as b; {setup}; b.{function}({arguments})"
+    return f"Python: `{function}`", [sys.executable, "-c", code]
+
+
+def server(name, arguments):
+    return f"`{name}`", [sys.executable, "-c", FIRST_PAGE, *name.split(), *arguments.split()]
 
 
 def mammograms(size):
@@ -45,7 +63,8 @@ def mammograms(size):
     yield label, "blur check exams --out checked"
     yield label, "spectrum exams"
     yield label, "insert exams --diameter-mm 2 --contrast 0.1 --out inserted"
-    yield label, ("blur.check_blur", python("b.blur.check_blur('exams')"))
+    yield label, python("blur.check_blur", "'exams'")
+    yield label, python("detectability.measure_spectrum", "'exams'")
 
 
 def severity(size):
@@ -73,7 +92,9 @@ def regions(size):
     yield label, "observe sets/c2 --out observed"
     yield f"3 x ({label})", "tune sets humans.csv --vary channel_noise=0:4:0.5"
     yield f"3 x ({label})", "read new sets --out reading"
-    yield label, ("observers.evaluate", python(f"b.observers.evaluate(b.observers.CHO(), *{load})"))
+    yield f"3 x ({label})", server("read serve", "reading")
+    yield label, python("detectability.observe", f"*{load}")
+    yield label, python("observers.evaluate", f"b.observers.CHO(), *{load}")
 
 
 def tables(size):
@@ -92,14 +113,18 @@ def computed_tomography(size):
     cases, views = (15, 50, 500)[size], (20, 200, 2000)[size]
     Path("study.toml").write_text(STUDY.format(cases))
     yield f"{4 * cases} cases of 64³", f"trial run study.toml --out trial --seed {SEED}"
+    yield f"{4 * cases} cases of 64³", python("trial.run_trial", f"'study.toml', 'again', seed={SEED}")
     yield f"{views} views", f"simulate ct --views {views} --out ct"
-    scan = (
-        f"t = b.tomography; g = t.cone_beam(source_to_axis_mm=500, source_to_detector_mm=900, views={views}, "
-        "detector_shape=(141, 163), pixel_mm=0.4); "
-        "t.fdk(t.project(b.Volume(np.ones((99, 120, 120), 'f4'), voxel_mm=0.2), g), g, shape=(99, 120, 120), "
-        "voxel_mm=0.2)"
+    scanner = (
+        f"g = b.tomography.cone_beam(source_to_axis_mm=500, source_to_detector_mm=900, views={views}, "
+        "detector_shape=(141, 163), pixel_mm=0.4)"
     )
-    yield f"{views} views", ("tomography.project and fdk", python(scan))
+    volume, scan = "b.Volume(np.ones((99, 120, 120), 'f4'), voxel_mm=0.2)", "np.ones(g.shape, 'f4')"
+    yield f"{views} views", python("tomography.project", f"{volume}, g", scanner)
+    yield (
+        f"{views} views",
+        python("tomography.fdk", f"{scan}, g, shape=(99, 120, 120), voxel_mm=0.2", scanner),
+    )
 
 
 def phantom(size):
@@ -109,16 +134,31 @@ def phantom(size):
     yield label, f"simulate phantom {small} --scans {count} --out sim --seed {SEED}"
     yield label, f"phantom score {source}"
     yield label, f"phantom score {source} --out scores"
-    yield "1 result", "phantom history scores --db qc.sqlite --date 2027-01-01"
-    if size == 0:
-        yield "1 small scan", "phantom layout sim/empty.dcm --out proposed"
-    else:
+    yield label, python("phantom.score_phantom", "'sim/scans', 'sim/layout.toml'")
+    kept, scans = (0, 5, 59)[size], sorted(Path("sim/scans").glob("*.dcm"))
+    for week, chosen in enumerate(islice(combinations(scans, 6), kept)):
+        earlier = score_phantom(chosen, "sim/layout.toml")
+        update_history("qc.sqlite", earlier, day=date(2024, 1, 1) + timedelta(weeks=week))
+    yield f"result {kept + 1}", "phantom history scores --db qc.sqlite --date 2027-01-01"
+    if size:
         yield label, f"phantom design {source} --simulated-reader"
+    if size == 1:
+        run(f"simulate phantom --scans 1 --out full --seed {SEED}")
+        yield "1 full-size scan", "phantom layout full/empty.dcm --out proposed"
+    elif size == 0:
+        yield "1 small scan", "phantom layout sim/empty.dcm --out proposed"
+
+
+def others(size):
+    if size == 0:
+        yield "no exams", server("serve", "--data node --dicom-port 0")
+    elif size == 1:
+        yield "every job", "demo"
 
 
 def name_of(job):
     if not isinstance(job, str):
-        return f"Python: `{job[0]}`"
+        return job[0]
     words = job.split()
     name = " ".join(words[: 2 if words[0] in ("simulate", "blur", "read", "trial", "phantom") else 1])
     with_report = name in ("blur check", "observe", "phantom score") and "--out" in words
@@ -130,7 +170,7 @@ def run(job, env=None):
 
 
 def measure(size, *, cold=False):
-    for family in (mammograms, severity, regions, tables, computed_tomography, phantom):
+    for family in (mammograms, severity, regions, tables, computed_tomography, phantom, others):
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             for number, (label, job) in enumerate(family(size)):
                 yield (
