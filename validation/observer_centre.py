@@ -6,7 +6,7 @@ python validation/observer_centre.py
 import numpy as np
 
 from breastiq.base.seeds import generator
-from breastiq.detectability.observe import ObserveSettings, observe
+from breastiq.detectability import ObserveSettings, observe
 from breastiq.observers import CHO
 
 SIDE, FIELD, STUDIES = 32, 64, 100

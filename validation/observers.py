@@ -33,7 +33,10 @@ FIGURES = ("pc", "auc", "d_prime")
 
 @dataclass(frozen=True)
 class Scenario:
-    """`shared` is the share of the background's variance that the regions of one group have in common."""
+    """`shared` is the share of the background's variance that the regions of one group have in common.
+
+    `uneven` is the SD of the lesion's contrast between groups, as a share of its mean.
+    """
 
     name: str
     ideal_d_prime: float
@@ -41,6 +44,7 @@ class Scenario:
     absent: int = 30
     groups: int | None = None
     shared: float = 0.0
+    uneven: float = 0.0
     observer: object = field(default_factory=CHO)
 
     def study(self, random):
@@ -50,13 +54,22 @@ class Scenario:
             common = np.sqrt(self.shared) * backgrounds(random, self.groups)
             present = np.sqrt(1 - self.shared) * present + common[labels[0]]
             absent = np.sqrt(1 - self.shared) * absent + common[labels[1]]
+        if self.uneven:
+            extra = self.uneven * random.standard_normal(self.groups)[labels[0], None, None]
+            present += extra * self.ideal_d_prime * SIGNAL
         return present + self.ideal_d_prime * SIGNAL, absent, labels
 
     def population(self, template, within_groups, extra_power=0.0):
         power = POWER * (1 - self.shared if within_groups else 1) + extra_power
         variance = (np.abs(np.fft.fft2(template, norm="ortho")) ** 2 * power).sum()
         d_prime = self.ideal_d_prime * (template * SIGNAL).sum() / np.sqrt(variance) if variance else 0.0
-        return np.array([pc_from_d_prime(d_prime, 4), pc_from_d_prime(d_prime, 2), d_prime])
+        nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+        pc, auc = (
+            pc_from_d_prime(d_prime * (1 + self.uneven * nodes), m) @ weights / weights.sum() for m in (4, 2)
+        )
+        # Uneven contrast adds to the present scores' variance. Centring each group halves its effect.
+        added = (self.uneven * d_prime) ** 2 / (4 if within_groups else 2)
+        return np.array([pc, auc, d_prime / np.sqrt(1 + added)])
 
     def evaluated(self, present, absent, labels):
         return evaluate(
@@ -85,6 +98,7 @@ UNSEEN = [
     Scenario("unseen: 10 groups, ideal d' 1", 1, 50, 50, 10, 0.6),
     Scenario("unseen: 30 groups, ideal d' 2.5", 2.5, 60, 60, 30, 0.3),
     Scenario("unseen: 60 twins, ideal d' 1", 1, 60, 60, 60, 0.95),
+    *(Scenario(f"uneven: {g} groups, ideal d' 1.5", 1.5, 180, 180, g, 0.2, 0.4) for g in (4, 6, 12)),
 ]
 PAIRED = [Scenario("paired difference, 50 + 50, ideal d' 2", 2, 50, 50)]
 

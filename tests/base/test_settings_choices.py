@@ -2,7 +2,7 @@ import pytest
 
 from breastiq import InputError
 from breastiq.base.settings import parse_settings
-from breastiq.detectability.observe import ObserveSettings
+from breastiq.detectability import ObserveSettings
 
 
 def test_a_kind_matches_in_any_letter_case():

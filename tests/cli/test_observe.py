@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from support.gaussian_regions import SIGNAL, backgrounds, study
 
-from breastiq.detectability.observe import ObserveSettings, observe
-from breastiq.detectability.observe_tuning import tune
+from breastiq.detectability import ObserveSettings, observe, tune
 from breastiq.observers import CHO, NPWE, LaguerreGauss
 from breastiq.regions.sets import RegionSet, write_region_set
 

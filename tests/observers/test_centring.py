@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.gaussian_regions import SIDE, backgrounds
 
-from breastiq.detectability.observe import ObserveSettings, observe
+from breastiq.detectability import ObserveSettings, observe
 from breastiq.observers import CHO, NPW, find_centre
 
 MIDDLE = (SIDE - 1) / 2

@@ -56,6 +56,8 @@ def test_the_tables_carry_attributes_and_trials_read_back_alike(read_study, cli,
     row = rows_of(tmp_path / "readers.csv")[0]
     expected = {"condition": "easy", "diameter_mm": "3.0", "set_trials": "7", "reader": "Ann", "pc": "1.0"}
     assert expected.items() <= row.items()
+    in_place = cli("read", "results", tmp_path / "trials.csv", "--out", tmp_path, "--overwrite")
+    assert in_place.code == 2 and "would be lost" in in_place.err
     again = cli("read", "results", tmp_path / "trials.csv", "--json").json
     by_name = {condition["condition"]: condition for condition in again["conditions"]}
     for condition in direct["conditions"]:

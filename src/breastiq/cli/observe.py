@@ -18,7 +18,7 @@ from breastiq.cli.observer_options import (
     length,
     text_option,
 )
-from breastiq.detectability.observe import observe
+from breastiq.detectability.observation import observe
 from breastiq.detectability.observe_input import Condition, open_condition
 from breastiq.detectability.observe_result import Detectability
 from breastiq.detectability.observe_signal import SHAPES

@@ -14,7 +14,7 @@ from breastiq.base.progress import listen, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.base.settings import parse_settings
-from breastiq.detectability.observe import ObserveSettings, read_condition, recorded
+from breastiq.detectability.observation import ObserveSettings, read_condition, recorded
 from breastiq.detectability.observe_input import Condition, open_condition
 from breastiq.observers.fitting import Criterion, HumanMatch, fit_to_humans
 from breastiq.observers.models import CHO, Observer

@@ -1,6 +1,6 @@
 """Training and scoring on one set of regions: cross-validation, hold-out and re-substitution."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -29,8 +29,8 @@ class Evaluation:
 
     scores: Scores
     trained: TrainedObserver
-    scored_present: Mask
-    scored_absent: Mask
+    scored_present: Mask = field(repr=False)
+    scored_absent: Mask = field(repr=False)
 
 
 @one_blas_thread()

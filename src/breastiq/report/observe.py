@@ -19,12 +19,7 @@ from breastiq.stats.scores import Floats
 _EXAMPLES = 6
 _AVERAGED = 400
 _CHANNELS_SHOWN = 40
-_CHANNEL_NAMES = {
-    "lg": "Laguerre-Gauss",
-    "gabor": "Gabor",
-    "dog": "difference-of-Gaussians",
-    "custom": "custom",
-}
+_CHANNEL_NAMES = {"lg": "Laguerre-Gauss", "gabor": "Gabor", "dog": "difference-of-Gaussians"}
 
 
 def blocks(result: Detectability) -> list[Block]:
@@ -50,7 +45,7 @@ def blocks(result: Detectability) -> list[Block]:
 def _method(result: Detectability) -> str:
     observer = result.observer["kind"].upper()
     if channels := result.observer.get("channels"):
-        observer += f" with {_CHANNEL_NAMES[channels['kind']]} channels"
+        observer += f" with {_CHANNEL_NAMES.get(channels['kind'], channels['kind'])} channels"
         if width := channels.get("width") or max(channels.get("widths") or [0]):
             observer += f" of width {width:.3g} {channels['unit']}"
     text = (

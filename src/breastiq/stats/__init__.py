@@ -1,1 +1,5 @@
 """Figures of merit and their intervals."""
+
+from breastiq.base.lazy import lazy_exports
+
+__getattr__, __dir__ = lazy_exports(__name__, {})

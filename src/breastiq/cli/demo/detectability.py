@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from breastiq.detectability.insert import InsertSettings, insert_lesions
-from breastiq.detectability.observe import observe
+from breastiq.detectability.observation import observe
 from breastiq.detectability.spectrum import measure_spectrum
 from breastiq.report import observe as observe_report
 from breastiq.report import spectrum as spectrum_report
