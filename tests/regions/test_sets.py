@@ -66,3 +66,10 @@ def test_mismatched_parts_are_refused():
         RegionSet(STACK, STACK[:, 0], 0.1)
     with pytest.raises(InputError, match="one for each"):
         RegionSet(STACK, STACK, 0.1, "abcde", "abc")
+
+
+def test_describing_a_stack_does_not_map_it(tmp_path, monkeypatch):
+    """A stack may be larger than the address space that a job is allowed."""
+    write_region_set(tmp_path, RegionSet(np.ones((3, 4, 4)), np.ones((2, 4, 4)), 0.1))
+    monkeypatch.delattr(np.lib.format, "open_memmap")
+    assert len(describe_stack(tmp_path / "absent.npy").groups) == 2

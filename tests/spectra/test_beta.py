@@ -8,7 +8,7 @@ from breastiq.base.errors import InputError
 from breastiq.spectra.beta import beta_rings, estimate_beta, fit_beta
 from breastiq.spectra.expected import expected_power_law
 from breastiq.spectra.power import Periodogram
-from breastiq.spectra.tiles import cut_tiles, detrend, tile_origins
+from breastiq.spectra.tiles import cut_tiles, subtract_trend, tile_origins
 from breastiq.spectra.windows import window
 
 
@@ -42,7 +42,9 @@ def test_the_expected_spectrum_is_that_of_the_explicit_matrices():
     radius[0, 0] = np.inf
     y, x = np.indices(shape).reshape(2, -1)
     covariance = fft.ifft2(radius**-beta).real[y[:, None] - y, x[:, None] - x]
-    impulses = detrend(np.eye(80).reshape(80, *shape), 2) * window("hann", shape)
+    impulses = np.eye(80, dtype=np.float32).reshape(80, *shape)
+    subtract_trend(impulses, 2)
+    impulses = impulses * window("hann", shape)
     responses = fft.rfft2(impulses).reshape(80, -1)
     direct = np.sum(responses.conj() * (covariance @ responses), axis=0).real / 80
     np.testing.assert_allclose(expected_power_law(periodogram, beta).ravel(), direct, rtol=1e-4)

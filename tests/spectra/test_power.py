@@ -7,7 +7,7 @@ from scipy.signal.windows import tukey
 from breastiq.base.errors import InputError
 from breastiq.spectra.power import Periodogram
 from breastiq.spectra.radial import Rings
-from breastiq.spectra.tiles import cut_tiles, detrend, tile_origins
+from breastiq.spectra.tiles import cut_tiles, subtract_trend, tile_origins
 from breastiq.spectra.windows import window
 
 shapes = st.tuples(st.integers(8, 40), st.integers(8, 40))
@@ -40,7 +40,8 @@ def test_detrending_is_least_squares(shape, order):
     y, x = np.indices(shape).reshape(2, -1) / 20
     terms = np.array([y**i * x**j for i in range(order + 1) for j in range(order + 1 - i)]).T
     residual = tile.ravel() - terms @ np.linalg.lstsq(terms, tile.ravel().astype(float), rcond=None)[0]
-    np.testing.assert_allclose(detrend(tile[None], order).ravel(), residual, atol=1e-4)
+    subtract_trend(tiles := tile[None].astype(np.float32), order)
+    np.testing.assert_allclose(tiles.ravel(), residual, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["tukey", "hann", "none"])

@@ -1,6 +1,7 @@
 """Images grouped into exams, with their retakes and their raw and processed twins."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -87,13 +88,13 @@ def group_exams(images: Iterable[ImageFile]) -> list[Exam]:
     A file whose name gives no side and view is an exam of its own.
     """
     groups = _with_films_joined(_with_stray_retakes(grouped(images, _exam_key)))
-    exams, names = [], set()
+    exams, uses = [], Counter[str]()
     for group in groups:
         name = base = _exam_name(group)
-        copy = 1
-        while name in names:
-            name = f"{base} ({(copy := copy + 1)})"
-        names.add(name)
+        while name in uses:
+            uses[base] += 1
+            name = f"{base} ({uses[base]})"
+        uses[name] = 1
         ordered = sorted(group, key=_acquisition_order)
         exams.append(Exam(name, group[0].header.study_uid, tuple(ordered), _exposures(ordered)))
     return exams

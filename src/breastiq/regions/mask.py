@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from breastiq.base.errors import InputError
+from breastiq.images.pixels import spacing_pair
 from breastiq.regions.artefacts import find_artefacts
 from breastiq.regions.cells import Flags, reduce_to_cells, shrink
 from breastiq.regions.outline import find_outline
@@ -96,9 +97,6 @@ def breast_mask(values: NDArray[Any], pixel_mm: float | tuple[float, float]) -> 
 def _geometry(
     values: NDArray[Any], pixel_mm: float | tuple[float, float]
 ) -> tuple[tuple[int, int], tuple[float, float]]:
-    row_mm, column_mm = np.broadcast_to(pixel_mm, 2).astype(float).tolist()
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"A mask needs a 2D image, not an array of shape {values.shape}.")
-    if not (0 < row_mm < np.inf and 0 < column_mm < np.inf):
-        raise InputError(f"The pixel spacing must be positive, not {pixel_mm} mm.")
-    return (values.shape[0], values.shape[1]), (row_mm, column_mm)
+    return (values.shape[0], values.shape[1]), spacing_pair(pixel_mm)

@@ -4,6 +4,7 @@ A set is a folder with `present.npy`, `absent.npy`, the sidecar `regions.json` a
 `signal.npy`. The arrays are plain NumPy files with the case axis first.
 """
 
+import errno
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from breastiq.base.errors import InputError, check_format_version
 from breastiq.base.files import atomic_writer, write_text
 from breastiq.base.frozen import Frozen
 from breastiq.base.settings import describe
+from breastiq.images.catalog import read_header
+from breastiq.images.pixels import spacing_pair
 
 FORMAT_VERSION = 1
 SIDECAR = "regions.json"
@@ -68,13 +71,10 @@ class RegionSet:
         _check_shapes(present, absent, signal)
         if (present_groups is None) != (absent_groups is None):
             raise InputError("Give groups for both the present and the absent regions, or for neither.")
-        spacing = tuple(np.broadcast_to(pixel_mm, 2).astype(float).tolist())
-        if not all(0 < side < np.inf for side in spacing):
-            raise InputError(f"The pixel spacing must be positive, not {pixel_mm} mm.")
         vars(self).update(
             present=present,
             absent=absent,
-            pixel_mm=spacing,
+            pixel_mm=spacing_pair(pixel_mm),
             present_groups=_labels(present_groups, len(present), "present"),
             absent_groups=_labels(absent_groups, len(absent), "absent"),
             condition=condition,
@@ -163,7 +163,7 @@ def describe_stack(path: Path) -> StackDescription | None:
     if path.name not in ("present.npy", "absent.npy") or not (path.parent / SIDECAR).is_file():
         return None
     sidecar = _read_sidecar(path.parent)
-    _open_stack(path, sidecar)
+    _check_stack(path, read_header(path).shape, sidecar)
     return StackDescription(groups=getattr(sidecar, f"{path.stem}_groups"), **dict(sidecar))
 
 
@@ -212,15 +212,21 @@ def _open_array(path: Path) -> NDArray[Any]:
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) == errno.ENOMEM:
+            raise MemoryError from error
         raise InputError(f"{path}: missing or damaged ({error}). Export the regions again.") from None
 
 
 def _open_stack(path: Path, sidecar: _Sidecar) -> NDArray[Any]:
     stack = _open_array(path)
+    _check_stack(path, stack.shape, sidecar)
+    return stack
+
+
+def _check_stack(path: Path, shape: tuple[int, ...], sidecar: _Sidecar) -> None:
     described = (len(getattr(sidecar, f"{path.stem}_groups")), *sidecar.region_shape)
-    if stack.shape != described:
+    if shape != described:
         raise InputError(
-            f"{path}: has shape {stack.shape}, but the {SIDECAR} beside it describes {described}. "
+            f"{path}: has shape {shape}, but the {SIDECAR} beside it describes {described}. "
             "Export the regions again, or move the changed stack to another folder."
         )
-    return stack

@@ -11,6 +11,7 @@ from scipy import fft
 from breastiq.base.blas import one_blas_thread
 from breastiq.base.errors import InputError
 from breastiq.base.threads import blocks, thread_map
+from breastiq.images.pixels import spacing_pair
 from breastiq.spectra.tiles import cut_tiles, subtract_trend
 from breastiq.spectra.windows import WindowName, window
 
@@ -40,8 +41,6 @@ class Periodogram:
 
     def __post_init__(self) -> None:
         """Refuse what has no spectrum."""
-        if not all(0 < side < np.inf for side in self.spacing_mm):
-            raise InputError(f"The pixel spacing must be positive, not {self.pixel_mm} mm.")
         if not 0 <= self.order < min(self.shape) - 1:
             raise InputError(
                 f"Tiles of {self.shape} pixels cannot be detrended to order {self.order}. "
@@ -52,8 +51,7 @@ class Periodogram:
     @property
     def spacing_mm(self) -> tuple[float, float]:
         """The (row, column) pixel spacing."""
-        row, column = np.broadcast_to(self.pixel_mm, 2)
-        return float(row), float(column)
+        return spacing_pair(self.pixel_mm)
 
     def frequencies(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return row and column frequencies in cycles/mm, shaped to broadcast over a spectrum."""

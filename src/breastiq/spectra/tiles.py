@@ -43,18 +43,11 @@ def polynomials(length: int, order: int) -> NDArray[np.float64]:
     return basis
 
 
-def detrend(tiles: NDArray[Any], order: int) -> NDArray[np.float32]:
-    """Subtract from each tile, (n, rows, columns), its least-squares polynomial.
+def subtract_trend(tiles: NDArray[np.float32], order: int) -> NDArray[np.float32]:
+    """Subtract from contiguous tiles, in place, their least-squares polynomials. Return their means.
 
     `order` is the total degree: 0 removes the mean, 1 a plane, 2 a quadratic surface.
     """
-    residuals = np.array(tiles, dtype=np.float32, order="C")
-    subtract_trend(residuals, order)
-    return residuals
-
-
-def subtract_trend(tiles: NDArray[np.float32], order: int) -> NDArray[np.float32]:
-    """Detrend contiguous tiles in place, and return the mean that each one had."""
     count, rows, columns = tiles.shape
     down = polynomials(rows, order).astype(np.float32)
     across = polynomials(columns, order).astype(np.float32)

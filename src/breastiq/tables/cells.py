@@ -11,6 +11,7 @@ _FLAGS = {
     **dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true", "t"), 1.0),
     **dict.fromkeys(("0", "0.0", "0,0", "no", "n", "false", "f"), 0.0),
 }
+_PLAIN_COLUMN = re.compile(r"(?:-?[0-9]{1,20}+(?:\.[0-9]++)?\n)++")
 _SPACES = " '\u2019"
 _NUMBER = {
     mark: re.compile(
@@ -37,10 +38,13 @@ def is_text(cell: str) -> bool:
     return not is_gap(cell) and not is_number(cell)
 
 
+def all_plain(cells: list[str]) -> bool:
+    """Whether every cell is a number such as 12 or -0.5. This is far quicker than asking of each."""
+    return bool(_PLAIN_COLUMN.fullmatch("\n".join(cells) + "\n"))
+
+
 def number(cell: str, mark: Mark) -> float | None:
     """The value of a cell whose decimal mark is `mark`. A percent sign is dropped."""
-    if cell.isascii() and cell.replace(mark, "", 1).isdecimal():  # Most cells, several times faster.
-        return float(cell.replace(",", "."))
     return float(cell.translate(_PLAIN[mark])) if _NUMBER[mark].fullmatch(cell) else None
 
 

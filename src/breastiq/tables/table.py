@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError, fold, suggest
-from breastiq.tables.cells import Mark, evident_marks, flag, is_gap, is_number, number
+from breastiq.tables.cells import Mark, all_plain, evident_marks, flag, is_gap, is_number, number
 
 # Every length is in millimetres, so a heading that names another unit is not the column asked for.
 _UNIT_SUFFIX = re.compile(r"\s*([(\[](?![cuµμ]m\b).*[)\]]|%)\s*$", re.IGNORECASE)
@@ -68,9 +68,12 @@ class Table:
 
     def texts(self, column: str) -> list[str]:
         """The cells of a column, with "" for a gap such as `NA`."""
-        return ["" if is_gap(cell) else cell for cell in self.cells[column]]
+        cells = self.cells[column]
+        return list(cells) if all_plain(cells) else ["" if is_gap(cell) else cell for cell in cells]
 
     def is_numeric(self, column: str) -> bool:
+        if all_plain(self.cells[column]):
+            return True
         filled = {cell for cell in set(self.cells[column]) if not is_gap(cell)}
         return bool(filled) and all(map(is_number, filled))
 
@@ -81,6 +84,8 @@ class Table:
     def numbers(self, column: str, *, gaps: bool = False) -> NDArray[np.float64]:
         """The values of a column. With `gaps`, an empty cell is NaN instead of an error."""
         mark = self._decimal_mark(column)
+        if mark == "." and all_plain(self.cells[column]):
+            return np.array(self.cells[column], np.float64)
         return self._convert(column, lambda cell: number(cell, mark), "a number", gaps=gaps)
 
     def flags(self, column: str) -> NDArray[np.float64]:

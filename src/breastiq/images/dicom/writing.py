@@ -12,6 +12,7 @@ from pydicom.datadict import dictionary_VR
 
 from breastiq.base.errors import InputError
 from breastiq.base.files import atomic_writer
+from breastiq.base.progress import track
 from breastiq.images.dicom import codes
 from breastiq.images.dicom.codes import UNCHANGED
 from breastiq.images.dicom.encoding import set_pixels
@@ -107,7 +108,7 @@ def write_slices(folder: Path, volume: Volume, *, compression: str | None = None
         ConvolutionKernel=header.reconstruction,
         **_measures(volume) | _rescale(rescale) | _window(header, values, rescale),
     )
-    for plane in range(len(values)):
+    for plane in track(range(len(values)), "Writing slices"):
         uid, corner = make_uid(first_uid, plane), _corner(volume, plane)
         _set(dataset, SOPInstanceUID=uid, InstanceNumber=plane + 1, ImagePositionPatient=corner)
         paths.append(Path(folder) / f"slice-{plane + 1:04d}.dcm")
