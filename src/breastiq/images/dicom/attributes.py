@@ -21,6 +21,7 @@ from breastiq.images.limits import MAX_PLANES
 
 ASCII_TYPES, NAME_TYPES = {"CS", "DA", "DS", "DT", "IS", "TM", "UI"}, {"LO", "SH"}
 UNDEFINED_LENGTH = 0xFFFFFFFF
+END_OF_SEQUENCE = (b"\xfe\xff\xdd\xe0", b"\xff\xfe\xe0\xdd")  # In either byte order.
 
 Stop: TypeAlias = Callable[[int, str | None, int], bool]
 
@@ -124,7 +125,7 @@ def read_elements(
 
 def _sequence_items(element: RawDataElement) -> Iterator[Iterator[Any]]:
     file, little = io.BytesIO(element.value or b""), element.is_little_endian
-    while (head := file.read(8))[:4] == (b"\xfe\xff\x00\xe0" if little else b"\xff\xfe\xe0\x00"):
+    while len(head := file.read(8)) == 8 and head[:4] not in END_OF_SEQUENCE:
         length = int.from_bytes(head[4:], "little" if little else "big")
         item = file if length == UNDEFINED_LENGTH else io.BytesIO(file.read(length))
         yield read_elements(item, little, implicit=element.is_implicit_VR)
