@@ -17,6 +17,8 @@ FEW_GROUPS = 8
 # With more groups than this, too few trials hold two regions of one group to matter.
 _MANY_GROUPS = 256
 _NOISE_DRAWS = 32
+# Fewer scores than this take too little time to interrupt the caller's own progress.
+_SLOW_SCORES = 5000
 # Scores that do not vary within a class would have an infinite d'.
 MAX_D_PRIME = 1e6
 
@@ -49,11 +51,9 @@ def forced_choice_merit(scores: Scores, alternatives: int, *, within: bool, seed
             f"not {len(scores.absent)}. Add regions, or ask for fewer alternatives."
         )
     trials = _trials_within if within else _trials_across
-    noisy = (
-        track(_noisy(scores, seed), "Adding internal noise", _NOISE_DRAWS)
-        if scores.noise_sd
-        else [(scores.present, scores.absent)]
-    )
+    noisy = _noisy(scores, seed)
+    if scores.noise_sd and len(scores.present) > _SLOW_SCORES:
+        noisy = track(noisy, "Adding internal noise", _NOISE_DRAWS)
     draws = [trials(present, absent, scores.units, alternatives) for present, absent in noisy]
     hits, rivals = (np.mean(part, axis=0) for part in zip(*draws, strict=True))
     value = float(np.clip(hits.mean(), 0, 1))
@@ -92,6 +92,9 @@ def centred_by_group(scores: Scores) -> tuple[Floats, Floats]:
 
 def _noisy(scores: Scores, seed: int) -> Iterator[tuple[Floats, Floats]]:
     """The scores with internal noise. Opposite draws cancel much of its sampling error."""
+    if not scores.noise_sd:
+        yield scores.present, scores.absent
+        return
     random = generator(seed, "internal noise")
     for _ in range(_NOISE_DRAWS // 2):
         present, absent = (random.normal(0, scores.noise_sd, len(s)) for s in (scores.present, scores.absent))

@@ -17,6 +17,7 @@ _STEPS_AN_SD = 10
 def proportions_correct(scores: Scores, noise_sds: ArrayLike, alternatives: int = 4) -> Floats:
     """`proportion_correct` with each of `noise_sds` in place of the scores' own, a hundred times faster.
 
+    That function draws the noise, because intervals need each region's own hits; a sweep needs only the mean.
     The noise is integrated out, by smoothing both classes' histograms. Rivals are drawn with replacement,
     which adds less than (M - 2) / 2n for n absent scores. Grouped scores take the slow way.
     """
