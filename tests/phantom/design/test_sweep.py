@@ -21,6 +21,8 @@ SETS = [
     petrov_gabor(40, 85, 18),
     Gabor(widths=(2.0, 1.0), angles_deg=(0, 45, 90), unit="mm"),
     petrov_dog(0.01, 1.3, 2),
+    petrov_dog(0.004, 1.1, 3),
+    petrov_dog().model_copy(update={"form": "continuous"}),
 ]
 
 

@@ -9,12 +9,15 @@ from typing import Self
 import numpy as np
 
 from breastiq.base.threads import thread_map
-from breastiq.observers.channels import Channels, Gabor
+from breastiq.observers.channels import Channels, DifferenceOfGaussians, Gabor
 from breastiq.phantom.grid import Floats
 from breastiq.phantom.outputs import without_trend
 from breastiq.phantom.records import PLANES, ScanRecord
 
 _NEGLIGIBLE = 1e-10
+# The narrowest channels are differences of nearly equal Gaussians, which must be kept to rounding error.
+_ROUNDING = 1e-15
+_LADDER_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,35 @@ class FoldedRegions:
         bank = np.array([one.images((self.size,) * 2, self.step_mm)[:, rows, columns] for one in sets])
         return (bank.reshape(-1, len(rows)) @ self._octant).reshape(*bank.shape[:2], -1)
 
+    def through_dog(self, sets: Sequence[DifferenceOfGaussians]) -> Floats:
+        """As `through_radial`, for the "dft" form. A few dozen images span the Gaussians of every width."""
+        sigma0, alpha, q, first = np.array([(s.sigma0, s.alpha, s.q, s.first) for s in sets]).T[..., None]
+        sigmas = sigma0 * alpha ** (first + np.arange(sets[0].count))
+        basis, outputs = self._gaussian_basis
+        weights = basis @ (self._gaussians((q * sigmas).ravel()) - self._gaussians(sigmas.ravel()))
+        return (weights.T @ outputs).reshape(*sigmas.shape, -1)
+
+    @cached_property
+    def _gaussian_basis(self) -> tuple[Floats, Floats]:
+        """Orthonormal (images, octant), and their (images, regions) outputs."""
+        ladder = np.geomspace(0.1 / self.size, 100, _LADDER_STEPS) / self.step_mm
+        images = self._gaussians(ladder)
+        basis, strengths, _ = np.linalg.svd(images / np.linalg.norm(images, axis=0), full_matrices=False)
+        basis = basis.T[strengths >= _ROUNDING * strengths[0]]
+        return basis, basis @ self._octant
+
+    def _gaussians(self, sigmas: Floats) -> Floats:
+        """(octant, sigmas): the inverse DFTs of exp(-(f / sigma)^2 / 2)."""
+        frequency = np.fft.fftfreq(self.size, self.step_mm)
+        waves = np.cos(2 * np.pi * np.outer(self._offsets_mm, frequency)) / self.size
+        profiles = waves @ np.exp(-np.minimum(np.divide.outer(frequency, sigmas) ** 2 / 2, 100))
+        rows, columns = np.tril_indices(len(profiles))
+        return profiles[rows] * profiles[columns]
+
+    @property
+    def _offsets_mm(self) -> Floats:
+        return (np.arange(self.size // 2, self.size) - (self.size - 1) / 2) * self.step_mm
+
     def through_gabor(self, sets: Sequence[Gabor]) -> tuple[Floats, np.ndarray]:
         """For sets with the same widths: (widths, waves, regions) outputs, and each set's waves."""
         waves = np.array([[(one.cycles_per_width, angle) for angle in one.angles_deg] for one in sets])
@@ -70,7 +102,7 @@ class FoldedRegions:
 
     def _one_width(self, width: float, cycles: Floats, angles: Floats, out: Floats) -> None:
         """cos(a + b) = cos a cos b - sin a sin b, and under one envelope a few profiles span each factor."""
-        along = (np.arange(self.size // 2, self.size) - (self.size - 1) / 2) * self.step_mm / width
+        along = self._offsets_mm / width
         envelope = np.exp(-4 * math.log(2) * along**2)
         reach = max(int(np.count_nonzero(envelope > _NEGLIGIBLE * envelope[0])), 1)
         phases = 2 * np.pi * (cycles * np.array([np.sin(angles), np.cos(angles)]))[..., None] * along[:reach]

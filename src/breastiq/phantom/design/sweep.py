@@ -11,7 +11,7 @@ from breastiq.base.errors import InputError
 from breastiq.base.progress import track
 from breastiq.base.threads import blocks, thread_imap
 from breastiq.images.series import grouped
-from breastiq.observers.channels import Channels, Gabor
+from breastiq.observers.channels import Channels, DifferenceOfGaussians, Gabor
 from breastiq.observers.hotelling import hotelling
 from breastiq.phantom.design.plan import Split
 from breastiq.phantom.design.projection import FoldedRegions
@@ -69,8 +69,10 @@ def sweep_channels(
 
 def _likeness(channels: Channels) -> Hashable:
     """Sets that agree in this can share their work."""
-    if channels.unit == "mm" and channels.kind in ("lg", "dog"):
+    if channels.unit == "mm" and channels.kind == "lg":
         return channels.kind, channels.count
+    if channels.unit == "mm" and channels.kind == "dog" and channels.sigma0:
+        return channels.form, channels.count
     if channels.unit == "mm" and channels.kind == "gabor" and channels.widths and channels.phases_deg == (0,):
         return channels.widths, len(channels.angles_deg)
     raise InputError("A sweep takes LG, DOG, or Gabor channels of phase 0, with their widths in mm.")
@@ -78,14 +80,17 @@ def _likeness(channels: Channels) -> Hashable:
 
 def _outputs(regions: FoldedRegions, sets: list[Channels]) -> Iterator[Floats]:
     """(sets, channels, regions), a few sets at a time."""
-    if sets[0].kind != "gabor":
+    parts = blocks(len(sets), _SETS_AT_ONCE)
+    if sets[0].kind == "gabor":
+        outputs, waves = regions.through_gabor(cast(list[Gabor], sets))
+        widths = np.arange(len(outputs))[:, None]
+        for part in parts:
+            chosen = outputs[widths, waves[part, None]]
+            yield chosen.reshape(len(chosen), -1, chosen.shape[-1])
+    elif sets[0].kind == "dog" and sets[0].form == "dft":
+        yield from (regions.through_dog(cast(list[DifferenceOfGaussians], sets[part])) for part in parts)
+    else:
         yield regions.through_radial(sets)
-        return
-    outputs, waves = regions.through_gabor(cast(list[Gabor], sets))
-    widths = np.arange(len(outputs))[:, None]
-    for part in blocks(len(sets), _SETS_AT_ONCE):
-        chosen = outputs[widths, waves[part, None]]
-        yield chosen.reshape(len(chosen), -1, chosen.shape[-1])
 
 
 @dataclass(frozen=True, eq=False)
