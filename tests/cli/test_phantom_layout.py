@@ -5,7 +5,9 @@ from support import painted_phantom as painted
 from breastiq import InputError
 from breastiq.images import write_tomosynthesis
 from breastiq.phantom import propose_layout, score_volumes
+from breastiq.phantom.proposal import makers_sizes
 from breastiq.regions.layout import read_layout
+from breastiq.simulation.phantom import load_phantom, simulate_scan
 
 LAYOUT = painted.layout(targets=[*painted.TARGETS, ("calcifications", 0.25, (22, 20, 0))])
 
@@ -37,6 +39,38 @@ def test_clusters_are_landmarks_and_get_no_invented_size(tmp_path):
     result.write(tmp_path / "layout.toml")
     assert read_layout(tmp_path / "layout.toml") == result.layout
     assert (tmp_path / "layout.toml").read_text().count("# [[targets]]") == 4
+
+
+@pytest.mark.parametrize(
+    ("apparent", "sizes"),
+    [
+        ([1.3, 1.9, 2.5, 3.2, 4.3], [1.5, 2.1, 3, 4.3, 5.7]),
+        ([1.3, 1.4, 2.5, 2.8, 3.2, 4.0], [1.5, 1.5, 3, 3, 4.3, 4.3]),
+        ([1.9, 2.6, 3.7, 5.3, 7.0], [1.5, 2.1, 3, 4.3, 5.7]),
+        ([2.0, 2.9, 5.6], [2.1, 3, 5.7]),
+        ([2.8, 2.9, 3.0], [3, 3, 3]),
+        ([], []),
+    ],
+)
+def test_masses_that_look_a_size_too_small_get_their_own(apparent, sizes):
+    assert makers_sizes(apparent, [5.7, 4.3, 3, 2.1, 1.5]) == sizes
+
+
+def test_the_faintest_clusters_get_their_own_grain_sizes():
+    phantom = load_phantom("compact")
+    clusters = [target for target in phantom.layout.targets if target.kind == "calcifications"]
+    masses = [target.name for target in phantom.layout.targets[1:] if target not in clusters]
+    scan = simulate_scan(phantom, spheres=False, omit=masses, slab_mm=7, seed=4417)
+    grains = [target.diameter_mm for target in clusters]
+    result = propose_layout(scan.volume, roi_mm=12, mass_mm=[4.3], grain_mm=grains)
+    found = {target.name: target.position_mm for target in result.layout.targets}
+    for target in clusters:
+        assert found[target.name] == pytest.approx(scan.pose.apply(target.position_mm), abs=0.6)
+    assert any("mass 4.3 measures 1." in warning for warning in result.warnings)
+
+
+def test_decimal_commas_are_not_taken_for_more_sizes(cli):
+    assert "decimal points" in cli("phantom", "layout", "empty.dcm", "--mass-mm", "1,5 2,1").err
 
 
 def test_a_scan_with_spheres_is_refused():

@@ -29,6 +29,10 @@ from breastiq.regions.layout import Kind, Layout, Point, layout_text
 
 MIN_SPICULATION = 0.25
 _LANDMARK_CLUSTERS = 4
+# A mass appears at about 0.72 to 1.08 of its size, and any share in between costs little.
+_APPARENT_SHARE, _SHARE_SPREAD = 0.88, 0.2
+_CROWDING, _CROWDING_IN_WHOLE_SETS = 0.3, 10.0
+_PLAUSIBLE_SHARES = (0.7, 1.3)
 
 
 class FoundObject(Frozen):
@@ -57,7 +61,7 @@ class ProposedLayout(Result):
             for found in self.objects
         ]
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path | str) -> None:
         """The layout file. Clusters whose grain size is unknown follow as comments, to be filled in."""
         unsized = [found for found in self.objects if found.kind == "calcifications" and not found.target]
         drafts = (
@@ -66,7 +70,7 @@ class ProposedLayout(Result):
             f"# position_mm = {list(found.position_mm)}\n"
             for number, found in enumerate(unsized, start=1)
         )
-        write_text(path, layout_text(self.layout) + "".join(drafts))
+        write_text(Path(path), layout_text(self.layout) + "".join(drafts))
 
 
 @one_blas_thread()
@@ -82,8 +86,8 @@ def propose_layout(
 ) -> ProposedLayout:
     """Measure landmarks and targets in one scan without spheres or water, and choose backgrounds.
 
-    Positions count from the scan's first voxel. Masses of 1 to 10 mm get their measured diameter, or the
-    nearest of `mass_mm`. Grains are smaller than the system's blur, so clusters become targets only with
+    Positions count from the scan's first voxel. Masses of 1 to 10 mm get their measured diameter, or one
+    of `mass_mm`, in order. Grains are smaller than the system's blur, so clusters become targets only with
     `grain_mm`, whose largest goes to the brightest cluster. Check the result on its overlay.
     """
     if not ROI_LIMITS_MM[0] <= roi_mm <= ROI_LIMITS_MM[1]:
@@ -108,7 +112,11 @@ def propose_layout(
             "plane_mm": plane_mm,
         },
         inputs=(source,),
-        warnings=(*grid.volume.header.notes, *_cautions(layout, found, mass_mm, grain_mm)),
+        warnings=(
+            *grid.volume.header.notes,
+            *_cautions(layout, found, mass_mm, grain_mm),
+            *_misfits(objects),
+        ),
         layout=layout,
         objects=tuple(entry for entry, _ in objects),
         simulated=grid.volume.header.simulated,
@@ -143,14 +151,41 @@ def _objects(
         target = named("calcifications", size) if size else None
         facts = _facts(cluster) | {"grains": len(cluster.grains_mm)}
         yield FoundObject(kind="calcifications", landmark=landmark, target=target, **facts), size
-    for mass in found.masses:
+    apparent = [mass.diameter_mm for mass in found.masses]
+    for mass, size in zip(found.masses, makers_sizes(apparent, mass_mm), strict=True):
         kind: Kind = "spiculated" if mass.spiculation > MIN_SPICULATION else "mass"
         measured = round(mass.diameter_mm, 1)
-        size = min(mass_mm, key=lambda nominal: abs(np.log(nominal / mass.diameter_mm)), default=measured)
         yield (
             FoundObject(kind=kind, measured_diameter_mm=measured, target=named(kind, size), **_facts(mass)),
             size,
         )
+
+
+def makers_sizes(apparent_mm: Sequence[float], mass_mm: Sequence[float]) -> list[float]:
+    """The maker's size of each mass, from rising diameters as they appear. Without any, those diameters.
+
+    On a narrow arc a mass can look like the next size down, so the sizes are shared out in order, and
+    evenly unless the diameters say otherwise.
+    """
+    if not mass_mm:
+        return [round(diameter, 1) for diameter in apparent_mm]
+    likely = np.divide(apparent_mm, _APPARENT_SHARE)
+    crowding = _CROWDING if len(likely) % len(set(mass_mm)) else _CROWDING_IN_WHOLE_SETS
+    # For each count of the smallest masses: the least cost of sizing them, and their sizes.
+    best: list[tuple[float, list[float]]] = [(0.0, [])]
+    for size in sorted(set(mass_mm)):
+        misfit = (np.log(likely / size) / _SHARE_SPREAD) ** 4
+        best = [
+            min(
+                (
+                    cost + misfit[start:stop].sum() + crowding * (stop - start) ** 2,
+                    sizes + [size] * (stop - start),
+                )
+                for start, (cost, sizes) in enumerate(best[: stop + 1])
+            )
+            for stop in range(len(likely) + 1)
+        ]
+    return best[-1][1]
 
 
 def _facts(found: Speck | Blob) -> dict[str, Any]:
@@ -195,6 +230,13 @@ def _layout(
     return parse_settings(Layout, values)
 
 
+def _misfits(objects: list[tuple[FoundObject, float | None]]) -> Iterator[str]:
+    least, most = _PLAUSIBLE_SHARES
+    for entry, size in objects:
+        if size and (measured := entry.measured_diameter_mm) and not least <= measured / size <= most:
+            yield f"{entry.target} measures {measured:g} mm. Check --mass-mm, and its size in the layout."
+
+
 def _cautions(
     layout: Layout, found: Survey, mass_mm: Sequence[float], grain_mm: Sequence[float]
 ) -> Iterator[str]:
@@ -210,8 +252,9 @@ def _cautions(
             f"{len(found.clusters)} cluster(s) were found for {len(grain_mm)} grain size(s). The largest "
             "went to the brightest clusters. A higher dose shows fainter ones."
         )
-    if len({target.kind for target in layout.targets} & {"mass", "spiculated"}) > 1:
-        yield "The spicules of masses under 3 mm may not show. Check the kind of those."
+    plain = [target.diameter_mm for target in layout.targets if target.kind == "mass"]
+    if len(set(plain)) < len(plain) or (plain and any(t.kind == "spiculated" for t in layout.targets)):
+        yield "Spicules may not show on small masses or narrow arcs. Check the kind of each mass."
     marks = layout.landmarks_mm
     if sum(guess.count == len(marks) for guess in pairings(marks, marks, 2 * BEAD_TOLERANCE_MM)) > 1:
         yield "The landmarks are symmetric, so scoring may need --mirrored, --not-mirrored or --rotation-deg."

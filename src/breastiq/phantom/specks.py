@@ -103,7 +103,9 @@ def _measure(grid: Grid, near_mm: Floats, radius_mm: float, polarity: int) -> Sp
     grains, weights = _grains(view)
     grains_mm = grid.to_mm(grains + np.array([columns.start, rows.start, low]))
     centre = np.average(grains_mm, axis=0, weights=weights)
-    return Speck(centre, grains_mm, float(profile.max()), float(profile.max()) * view.noise)
+    # Clusters are ranked by their contrast, so one filter must measure them all.
+    gauge = views[0] if len(grains) > 1 else view
+    return Speck(centre, grains_mm, float(profile.max()), float(gauge.snr.max()) * gauge.noise)
 
 
 def _view(values: Pixels, inside: np.ndarray, sigma_mm: float, grid: Grid) -> _View:
