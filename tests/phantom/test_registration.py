@@ -142,6 +142,18 @@ def test_a_faint_cluster_must_fit_closely(snr, accepted):
     assert fit_landmarks(LAYOUT.landmarks_mm, specks, **options)[1] == accepted
 
 
+def test_clear_landmarks_set_the_pose_where_a_faint_cluster_strays():
+    centres = LAYOUT.landmarks_mm + np.array([(0, 0, 0), (0, 0.4, 0), (0, 0, 0)])
+    specks = {
+        i: Speck(at, at + painted.cluster_grains(i), (20.0, 6.0, 20.0)[i], 1.0)
+        for i, at in enumerate(centres)
+    }
+    options = {"mirrored": False, "polarity": 1, "plane_mm": 1.0, "settings": RegistrationSettings()}
+    found, close = fit_landmarks(LAYOUT.landmarks_mm, specks, **options)
+    assert close
+    assert found.place(LAYOUT.targets_mm) == pytest.approx(LAYOUT.targets_mm, abs=0.03)
+
+
 def test_a_wrong_pixel_size_is_named():
     with pytest.raises(RegistrationError, match=r"0\.200\d mm would fit|0\.199\d mm would fit"):
         register(Volume(painted.paint(LAYOUT)[0].values, (1, 0.22, 0.22)), LAYOUT)

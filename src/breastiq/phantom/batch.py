@@ -92,7 +92,7 @@ def record_files(
     *,
     pixel_mm: Spacing | None = None,
     plane_mm: float | None = None,
-    landmarks: Path | None = None,
+    landmarks: Path | str | None = None,
     sheet: str | None = None,
     registration: RegistrationSettings = ANY_ORIENTATION,
     dose_tolerance: float = DOSE_TOLERANCE,

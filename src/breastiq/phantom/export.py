@@ -71,7 +71,7 @@ def _sketch(target: Target, shape: np.ndarray, pixel_mm: tuple[float, float]) ->
 
 
 def slug(name: str) -> str:
-    return "-".join(re.findall(r"[A-Za-z0-9]+", name))[:60].lower()
+    return "-".join(re.findall(r"[^\W_]+", name))[:60].lower()
 
 
 def _plane_step_mm(scan: Scan) -> float:

@@ -22,8 +22,8 @@ def find_scans(paths: Paths) -> tuple[list[ImageFile], list[Skipped]]:
     images, skipped = catalog.require_images(), list(catalog.skipped)
     scans = []
     for folder in grouped(images, lambda image: image.location):
-        volumes = [image for image in folder if image.header.is_volume and image.header.kind != "projection"]
-        rest = [image for image in folder if image not in volumes]
+        volumes = [image for image in folder if _is_scan(image)]
+        rest = [image for image in folder if not _is_scan(image)]
         if not volumes and len(rest) >= _MIN_PICTURES and not any(image.header.sop_uid for image in rest):
             try:
                 scans.append(_stacked(rest))
@@ -48,6 +48,10 @@ def with_usual_planes(scan: ImageFile) -> ImageFile:
     note = f"The planes are taken to be {USUAL_PLANE_MM:g} mm apart. If they are not, pass --plane-mm."
     facts = {"plane_mm": USUAL_PLANE_MM, "notes": (*scan.header.notes, note)}
     return replace(scan, header=scan.header.model_copy(update=facts))
+
+
+def _is_scan(image: ImageFile) -> bool:
+    return image.header.is_volume and image.header.kind != "projection"
 
 
 def _stacked(planes: list[ImageFile]) -> ImageFile:

@@ -23,7 +23,10 @@ def read_marks(
     names = table.texts(table.require("scan", "source", "file"))
     numbers = table.numbers(table.require("landmark"))
     axes = (("column", "x"), ("row", "y"), ("plane", "z", "slice"))
-    places = np.column_stack([table.numbers(table.require(*aliases)) for aliases in axes])
+    columns = [table.require(*aliases) for aliases in axes]
+    if any("mm" in column.casefold() for column in columns):
+        raise InputError(f"{table.name}: give pixel and plane indices from 0, not millimetres.")
+    places = np.column_stack([table.numbers(column) for column in columns])
     marks: dict[str, dict[int, Floats]] = {}
     for name, number, place in zip(names, numbers, places, strict=True):
         ending = "/" + name.replace("\\", "/").strip("/")

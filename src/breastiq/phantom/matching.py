@@ -35,11 +35,12 @@ def flat(points_mm: Floats, mirrored: bool = False) -> Flat:
     return (-1 if mirrored else 1) * points_mm[..., 0] + 1j * points_mm[..., 1]
 
 
-def fit_pose(layout_mm: Floats, scan_mm: Floats, mirrored: bool) -> Pose:
+def fit_pose(layout_mm: Floats, scan_mm: Floats, mirrored: bool, weights: Floats | None = None) -> Pose:
     """The least-squares shift and rotation that carry (n, 3) layout points onto scan points."""
     source, goal = flat(layout_mm, mirrored), flat(scan_mm)
-    angle = float(np.angle(np.vdot(source - source.mean(), goal - goal.mean())))
-    shift = goal.mean() - np.exp(1j * angle) * source.mean()
+    start, end = np.average(source, weights=weights), np.average(goal, weights=weights)
+    angle = float(np.angle(np.vdot(source - start, (goal - end) * (1 if weights is None else weights))))
+    shift = end - np.exp(1j * angle) * start
     depth = float(np.mean(scan_mm[:, 2] - layout_mm[:, 2]))
     return Pose(shift_mm=(shift.real, shift.imag, depth), rotation_deg=np.degrees(angle), mirrored=mirrored)
 

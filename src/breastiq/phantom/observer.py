@@ -67,10 +67,10 @@ PAPER = PhantomObserver(
 NAMED = {observer.name: observer for observer in (DEFAULT, PAPER)}
 
 
-def save_observer(observer: PhantomObserver, path: Path) -> None:
+def save_observer(observer: PhantomObserver, path: Path | str) -> None:
     """Write an observer as JSON, for `load_observer` and `phantom score --observer`."""
     values = {"format_version": FORMAT_VERSION, **observer.model_dump(mode="json")}
-    write_text(path, json.dumps(values, indent=2) + "\n")
+    write_text(Path(path), json.dumps(values, indent=2) + "\n")
 
 
 def load_observer(name: str | Path | PhantomObserver) -> PhantomObserver:

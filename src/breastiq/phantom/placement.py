@@ -1,6 +1,6 @@
 """Where a layout lies in a scan, and what the user may say about it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice, product
 
@@ -19,6 +19,7 @@ CLUSTER_TOLERANCE_MM = 1.5
 FAINT_TOLERANCE_MM = 0.2
 ROTATION_WINDOW_DEG = 30.0
 _CLEAR_SNR = 9.0
+_WEIGHED_SNR = (5.0, 18.0)
 _DEPTH_TOLERANCE_MM = 2.0
 _GRAIN_MATCH_MM = 0.25
 _ODD_MISFIT_MM = 0.2
@@ -123,8 +124,16 @@ def fit_landmarks(
             del specks[list(specks)[odd]]
             continue
         if excess.max() <= 1 or len(specks) <= MIN_LANDMARKS:
+            pose = fit_pose(nominal, seen, mirrored, _weights(specks.values()))
             return Registration(pose, reverse, polarity, specks, float(misfit.max())), bool(excess.max() <= 1)
         del specks[list(specks)[int(np.argmax(excess))]]
+
+
+def _weights(specks: Collection[Speck]) -> Floats | None:
+    """A faint cluster's centre strays with the grains that noise hides, so the clear ones set the pose."""
+    if not any(speck.is_cluster for speck in specks):
+        return None
+    return np.clip([speck.snr for speck in specks], *_WEIGHED_SNR) ** 4
 
 
 def _misfit_mm(layout_mm: Floats, scan_mm: Floats, mirrored: bool) -> float:

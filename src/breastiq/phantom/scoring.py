@@ -39,11 +39,11 @@ def score_phantom(
     observer: PhantomObserver | Path | str = DEFAULT,
     pixel_mm: Spacing | None = None,
     plane_mm: float | None = None,
-    landmarks: Path | None = None,
+    landmarks: Path | str | None = None,
     sheet: str | None = None,
     registration: RegistrationSettings = ANY_ORIENTATION,
     dose_tolerance: float = DOSE_TOLERANCE,
-    regions_to: Path | None = None,
+    regions_to: Path | str | None = None,
     region_planes: int = EXPORT_PLANES,
     overwrite: bool = False,
     seed: int = 0,
@@ -57,6 +57,7 @@ def score_phantom(
     physical phantom has been tried.
     """
     layout, observer = load_layout(layout), load_observer(observer)
+    regions_to = Path(regions_to) if regions_to else None
     if regions_to:
         claim_folder(regions_to, overwrite=overwrite, names=("*/*/regions.json",))
         if not 1 <= region_planes <= 31:

@@ -43,7 +43,7 @@ def design_observer(
     settings: DesignSettings = EVERY_STUDY,
     pixel_mm: Spacing | None = None,
     plane_mm: float | None = None,
-    landmarks: Path | None = None,
+    landmarks: Path | str | None = None,
     registration: RegistrationSettings = ANY_ORIENTATION,
     dose_tolerance: float = DOSE_TOLERANCE,
     seed: int = 0,
