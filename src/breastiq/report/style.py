@@ -37,7 +37,7 @@ def figure(
 
 def show_image(axes: Axes, values: NDArray[Any], title: str = "", **options: Any) -> None:
     """A grey picture without ticks. `options` go to `imshow`."""
-    axes.imshow(values, **{"cmap": "gray", **options})
+    axes.imshow(values, **{"cmap": "gray", "interpolation_stage": "data", **options})
     axes.set_title(title, fontsize=9)
     axes.set_axis_off()
 
