@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -99,6 +100,13 @@ def test_a_wide_table_keeps_its_readers_and_no_other_column(site, tmp_path, name
     write_csv(tmp_path / "wide.csv", [*wide[:-1], wide[-1] | {names[1]: "4o"}])
     with pytest.raises(InputError, match="'4o' is not a number"):
         match_readings(read_table(tmp_path / "wide.csv"), exams)
+
+
+def test_a_folder_whose_accent_is_stored_apart_matches_the_table(site, tmp_path):
+    shutil.copytree(next((site[0] / "exams").iterdir()), tmp_path / "exams/Lie\u0300ge")
+    write_csv(tmp_path / "s.csv", [{"file": "Li\u00e8ge/L-CC.dcm", "severity": 30}])
+    exams = group_exams(find_images(tmp_path / "exams").images)
+    assert match_readings(read_table(tmp_path / "s.csv"), exams).files == ["Lie\u0300ge/L-CC.dcm"]
 
 
 def test_the_saved_model_is_judged_by_the_scores_that_the_check_gives(site, tmp_path):

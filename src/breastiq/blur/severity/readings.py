@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,7 +116,8 @@ def _exposure_files(table: Table, exams: Sequence[Exam]) -> list[str]:
 
 
 def _key(name: str) -> str:
-    return name.replace("\\", "/").casefold()
+    """macOS may store an accent apart from its letter."""
+    return normalize("NFC", name).replace("\\", "/").casefold()
 
 
 def _view_names(table: Table) -> list[str]:
