@@ -21,7 +21,7 @@ def filters(result: TrialResult, note: str) -> list[Picture]:
         for r in result.study.reconstructions
         if not r.function
     }
-    if not windows:
+    if len(windows) < 2 and all(isinstance(window, str) for window in windows):
         return []
     canvas, (axes,) = figure(width_in=5, height_in=3)
     fraction, nyquist = np.linspace(0, 1, 101), 0.5 / result.study.scanner.pixel_mm
@@ -57,13 +57,13 @@ def examples(result: TrialResult, layout: Layout, note: str, *, present: bool) -
 
 
 def beta(layout: Layout, note: str) -> list[Picture]:
+    if sum(bool(c.beta) for conditions in layout.series.values() for c in conditions) < 2:
+        return []
     canvas, (axes,) = figure(width_in=5, height_in=3)
     for name, conditions in layout.series.items():
         fitted = {index: condition.beta for index, condition in enumerate(conditions) if condition.beta}
         if fitted:
             plot_estimates(axes, list(fitted), list(fitted.values()), fmt="o-", label=name)
-    if not axes.containers:
-        return []
     layout.label_axis(axes)
     axes.set_ylabel("β")
     axes.legend(frameon=False, fontsize=8)

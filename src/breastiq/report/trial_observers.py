@@ -84,7 +84,7 @@ def eye_filters(result: TrialResult, note: str) -> list[Picture]:
                 assert isinstance(model, NPWE)
                 to_mm = 1 if model.unit == "mm" else result.study.region.pixel_mm**2
                 filters.setdefault((model.falloff * to_mm, model.eye_exponent), []).append(name)
-    if not filters:
+    if len(filters) < 2:
         return []
     canvas, (axes,) = figure(width_in=5, height_in=3)
     frequency = np.linspace(0, 0.5 / result.study.region.pixel_mm, 200)

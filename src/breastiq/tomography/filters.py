@@ -113,7 +113,6 @@ class LineFilter:
         return self._by_transform(np.eye(self.length, dtype=np.float32), self.samples)
 
     def _by_transform(self, lines: NDArray[Any], samples: range) -> NDArray[Any]:
-
         padded = np.zeros((self.padded, lines.shape[1]), np.float32)
         padded[: self.length] = lines
         if self.extend and len(self._fade):

@@ -16,6 +16,8 @@ from breastiq.stats.detection import Detection
 from breastiq.trial.observers import Parameters
 from breastiq.trial.study import Study
 
+_MOST_WITH_INTERVALS = 3
+
 
 class ObserverScore(Frozen):
     """One observer in one condition. The intervals count the test cases, for the observer as trained."""
@@ -130,14 +132,18 @@ class TrialResult(Result):
     study: Study = Field(exclude=True, repr=False)
 
     def summary(self) -> list[Row]:
-        """Values alone, to keep it short; `tables` has the intervals."""
+        """Proportions correct. With many observers, the intervals are left to `tables`."""
         named = [observer.name for observer in self.study.observers]
+
+        def shown(estimate: Estimate, spec: str) -> str:
+            return format(estimate if len(named) <= _MOST_WITH_INTERVALS else estimate.value, spec)
+
         return [
             {
                 "condition": condition.name,
-                "beta": f"{condition.beta.value:.2f}" if condition.beta else None,
+                "beta": shown(condition.beta, ".2f") if condition.beta else None,
                 **({"readers": condition.readers_pc} if self.study.readers.pc else {}),
-                **{name: f"{condition.observers[name].pc.value:.3f}" for name in named},
+                **{name: shown(condition.observers[name].pc, ".3f") for name in named},
             }
             for condition in self.conditions
         ]
