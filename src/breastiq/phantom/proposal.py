@@ -31,7 +31,7 @@ MIN_SPICULATION = 0.25
 _LANDMARK_CLUSTERS = 4
 # A mass appears at about 0.72 to 1.08 of its size, and any share in between costs little.
 _APPARENT_SHARE, _SHARE_SPREAD = 0.88, 0.2
-_CROWDING, _CROWDING_IN_WHOLE_SETS = 0.3, 10.0
+_CROWDING, _CROWDING_IN_WHOLE_SETS = 0.3, 25.0
 _PLAUSIBLE_SHARES = (0.7, 1.3)
 
 
