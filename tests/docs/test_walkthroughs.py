@@ -49,3 +49,15 @@ def test_the_researcher(follow, cli):
 
 def test_the_python_api(follow):
     assert follow("api.md")("observed")["pc"]["low"] > 0.25
+
+
+def test_the_researchers_own_trial(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    section = (DOCS / "trials.md").read_text(encoding="utf-8").partition("## Your own study")[2]
+    study, script, console = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:3]
+    Path("study.toml").write_text(study, encoding="utf-8")
+    Path("mine.py").write_text(script, encoding="utf-8")
+    command = console.splitlines()[0].removeprefix("$ breastiq ").split()
+    low, low_smoothed, high, _ = cli(*command, "--scale", 0.2, "--json").json["conditions"]
+    assert low_smoothed["beta"]["low"] > low["beta"]["high"]
+    assert high["observers"]["npwe"]["pc"]["value"] > low["observers"]["npwe"]["pc"]["value"]

@@ -138,7 +138,7 @@ def test_bad_input_is_named_and_starts_no_database(history, saved, tmp_path):
     for arguments, message in [
         ((), "no such database"),
         ((tmp_path / "missing",), "no such file"),
-        ((tmp_path / "cut.json",), "cut.json: not a whole JSON"),
+        ((tmp_path / "cut.json",), "cut.json: not valid JSON"),
         ((saved(groups=None),), "not a result of `phantom score`"),
         ((saved(group(), format_version=99),), "newer"),
         ((saved(group(separations={})),), "no group of scans was scored"),

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.errors import InputError
 from breastiq.base.files import write_text
+from breastiq.base.stored import read_stored
 
 FORMAT_VERSION = 1
 RECORD = ".breastiq-files.json"
@@ -21,14 +22,12 @@ def written_files(folder: Path) -> dict[str, Stamps]:
     path = folder / RECORD
     if not path.is_file():
         return {}
+    cure = "Delete it, or choose another folder."
+    stored = read_stored(path, FORMAT_VERSION, what="a record of files", cure=cure)
     try:
-        stored = json.loads(path.read_bytes())
-        check_format_version(path, stored["format_version"], FORMAT_VERSION)
         return {job: dict(files) for job, files in stored["jobs"].items()}
-    except InputError:
-        raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        raise InputError(f"{path} is damaged. Delete it, or choose another folder.") from None
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(f"{path} is damaged. {cure}") from None
 
 
 @contextmanager

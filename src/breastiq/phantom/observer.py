@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from breastiq.base.errors import InputError, check_format_version, fold, suggest
 from breastiq.base.files import write_text
 from breastiq.base.settings import Settings, parse_settings, read_toml
+from breastiq.base.stored import read_stored
 from breastiq.observers.channels import Channels, petrov_gabor
 from breastiq.phantom.clusters import PEAKS
 
@@ -86,11 +87,7 @@ def load_observer(name: str | Path | PhantomObserver) -> PhantomObserver:
     if path.suffix.lower() == ".toml":
         values = {"format_version": FORMAT_VERSION, "name": path.stem} | read_toml(path)
     else:
-        try:
-            values = dict(json.loads(path.read_bytes()))
-        except (ValueError, TypeError, RecursionError):
-            raise InputError(
-                f"{path.name}: not an observer. Give the file that `phantom design` saved."
-            ) from None
+        cure = "Give the file that `phantom design` saved."
+        values = read_stored(path, FORMAT_VERSION, what="an observer", cure=cure)
     check_format_version(path.name, values.pop("format_version", None), FORMAT_VERSION)
     return parse_settings(PhantomObserver, values, source=path.name)

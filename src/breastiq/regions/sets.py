@@ -5,7 +5,6 @@ A set is a folder with `present.npy`, `absent.npy`, the sidecar `regions.json` a
 """
 
 import errno
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat, ValidationError
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.errors import InputError
 from breastiq.base.files import atomic_writer, write_text
 from breastiq.base.frozen import Frozen
 from breastiq.base.settings import describe
+from breastiq.base.stored import read_stored
 from breastiq.images.catalog import read_header
 from breastiq.images.pixels import spacing_pair
 
@@ -192,16 +192,12 @@ def _labels(groups: Sequence[object] | NDArray[Any] | None, count: int, name: st
 def _read_sidecar(folder: Path) -> _Sidecar:
     path = folder / SIDECAR
     try:
-        stored = json.loads(path.read_bytes())
+        stored = read_stored(path, FORMAT_VERSION, what="a region set", cure="Export the regions again.")
     except FileNotFoundError:
         raise InputError(
             f"{folder}: no {SIDECAR}, so this is not a region set. Give a folder of regions "
             "exported by `insert`, `trial run` or `phantom score`."
         ) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error}). Export the regions again.") from None
-    version = stored.get("format_version") if isinstance(stored, dict) else None
-    check_format_version(path, version, FORMAT_VERSION)
     try:
         return _Sidecar.model_validate(stored)
     except ValidationError as error:

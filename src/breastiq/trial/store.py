@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.errors import InputError
 from breastiq.base.files import atomic_writer, write_text
+from breastiq.base.stored import read_stored
 from breastiq.base.threads import blocks
 from breastiq.trial.pipeline import Recipe
 
@@ -95,7 +96,7 @@ class Store:
         """Whether the batch's file is there and whole. It may hold further cases."""
         try:
             images, cases, *region = self._open(batch).shape
-        except (FileNotFoundError, ValueError, EOFError):
+        except (OSError, ValueError, EOFError):  # On Windows, mapping a short file is an OSError.
             return False
         return cases >= batch.count and (images, batch.count, *region) == self._shape(batch)
 
@@ -165,11 +166,9 @@ def _identity(recipe: Recipe) -> dict[str, Any]:
 
 
 def _stored_identity(manifest: Path) -> dict[str, Any]:
-    try:
-        stored = dict(json.loads(manifest.read_bytes()))
-    except (ValueError, TypeError):
-        raise InputError(f"{manifest} is damaged. Delete its folder, and the cases are made again.") from None
-    check_format_version(manifest, stored.pop("format_version", None), FORMAT_VERSION)
+    cure = "Delete its folder, and the cases are made again."
+    stored = read_stored(manifest, FORMAT_VERSION, what="a record of cases", cure=cure)
+    del stored["format_version"]
     return stored
 
 

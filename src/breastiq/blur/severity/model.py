@@ -1,15 +1,15 @@
 """The saved severity model, and scoring with it."""
 
-import json
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.errors import InputError
 from breastiq.base.files import write_text
-from breastiq.base.settings import MAX_SETTINGS_BYTES, Settings, parse_settings
+from breastiq.base.settings import Settings, parse_settings
+from breastiq.base.stored import read_stored
 from breastiq.blur.record import ViewAnalysis
 from breastiq.blur.settings import BlurSettings
 from breastiq.blur.severity.predictors import PREDICTORS, Predictor, predictors_of
@@ -49,12 +49,8 @@ class SeverityModel(Settings):
 def load_model(path: str | PathLike[str]) -> SeverityModel:
     """Read the `model.json` that `blur fit` wrote, given it or its folder."""
     path = Path(path, "model.json") if Path(path).is_dir() else Path(path)
-    try:
-        with path.open("rb") as file:
-            fields = json.loads(file.read(MAX_SETTINGS_BYTES))
-    except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict) or "coefficients" not in fields:
-        raise InputError(f"{path.name}: not a severity model. Give the model.json that `blur fit` wrote.")
-    check_format_version(path.name, fields.get("format_version"), FORMAT_VERSION)
+    what, cure = "a severity model", "Give the model.json that `blur fit` wrote."
+    fields = read_stored(path, FORMAT_VERSION, what=what, cure=cure)
+    if "coefficients" not in fields:
+        raise InputError(f"{path}: not {what}. {cure}")
     return parse_settings(SeverityModel, fields, source=path.name)

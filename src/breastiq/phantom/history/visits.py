@@ -1,21 +1,20 @@
 """What the history keeps of a result of `phantom score`."""
 
-import json
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
 from breastiq.base.results import Result
 from breastiq.base.settings import describe
+from breastiq.base.stored import read_stored
 from breastiq.phantom.scores import Separation
 from breastiq.regions.layout import Kind
 
-MAX_RESULT_BYTES = 100_000_000
 _NEWEST_RESULT_FORMAT = 1
 
 
@@ -100,13 +99,6 @@ def _load(given: Path | str) -> tuple[str, dict[str, Any]]:
     path = Path(given) / "result.json" if Path(given).is_dir() else Path(given)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Run `phantom score` with --out DIR, and give that folder.")
-    if path.stat().st_size > MAX_RESULT_BYTES:
-        raise InputError(f"{path}: over {MAX_RESULT_BYTES:,} bytes, so not a result of `phantom score`.")
-    try:
-        values = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(
-            f"{path}: not a whole JSON result. Give the result.json of `phantom score`."
-        ) from None
-    check_format_version(path, values.get("format_version"), _NEWEST_RESULT_FORMAT)
+    cure = "Give the result.json of `phantom score`."
+    values = read_stored(path, _NEWEST_RESULT_FORMAT, what="a result", cure=cure)
     return str(path), values
