@@ -144,7 +144,7 @@ def test_answers_are_never_overwritten(tmp_path, cli):
     [
         (("--alternatives", 9), "alternatives"),
         (("--trials", 13), "the regions make 12 trials"),
-        (("--cases", "mine"), "'same' or 'own'"),
+        (("--cases", "mine"), "Valid: same, own"),
         (("--readers", "Ann,ann"), "same name"),
         (("--readers", "=1+1"), "would not survive"),
         (("--readers", 0), "1 to 500"),
