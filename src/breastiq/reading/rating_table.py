@@ -51,7 +51,7 @@ def ratings_of(
         if score:
             raise InputError(f"{table.name}: --score is for a long table, which needs a column named reader.")
         cases = cases or _unnamed_case_column(table, notes)
-        labels(table, cases)  # A row with no name is more likely one of averages than a case.
+        _refuse_averages(table, cases)
         readers = _score_columns(table, cases, notes)
         scores, words, ordered = _values(table, readers, order, nominal)
     elif not cases and first_repeat(labels(table, [reader])) is None:
@@ -70,6 +70,13 @@ def ratings_of(
     if len(readers) < 2:
         raise InputError(f"{table.name}: agreement needs two or more readers, each in a column of their own.")
     return Ratings(scores, readers, words, ordered, notes)
+
+
+def _refuse_averages(table: Table, cases: Sequence[str]) -> None:
+    """A row with no name is more likely one of averages than a case, and so is a condition named Mean."""
+    for row, name in enumerate(labels(table, cases)):
+        if fold(name).rstrip(":.") in ("mean", "average", "avg", "overall"):
+            raise table.refusal(cases[0], row, "may be no case. Delete a row of averages, or rename the case")
 
 
 def _unnamed_case_column(table: Table, notes: list[str]) -> list[str]:

@@ -34,6 +34,14 @@ def case_columns(table: Table) -> list[str]:
     return list(dict.fromkeys(column for column in found if column))
 
 
+def names_readers(heading: str) -> bool:
+    return any(fold(heading) == name + suffix for name in _READERS for suffix in _SUFFIXES)
+
+
+def names_cases(heading: str) -> bool:
+    return any(fold(heading) == name + suffix for name in _CASES for suffix in _SUFFIXES)
+
+
 def without_counters(columns: Sequence[str]) -> list[str]:
     """Beside a case's name, a column such as `trial` or `id` may only count each reader's rows."""
     return [column for column in columns if not _COUNTERS.fullmatch(fold(column))] or list(columns)

@@ -11,11 +11,16 @@ from string import ascii_lowercase
 
 from breastiq.base.errors import InputError, fold
 from breastiq.tables.cells import is_gap, is_number, is_text
+from breastiq.tables.columns import names_cases, names_readers
 from breastiq.tables.grid import Line, check_cells, read_grid
 from breastiq.tables.table import Table
 
-_TOTAL = "(grand ?)?totals?|overall|sum|mean|average|avg|median|mittelwert|moyenne|media|gemiddelde"
-_SPREAD = r"sd|std|stdev|sem|min|max|minimum|maximum|standard deviation"
+# These match labels without their letter case, spaces and punctuation.
+_TOTAL = "(grand)?totals?"
+_AVERAGE = "overall|sum|mean|average|avg|median|mittelwert|moyenne|media|gemiddelde"
+_SPREAD = "sd|std|std?dev|sem|min|max|minimum|maximum|standard(deviation|error)"
+_OF_WHAT = "(of|over|per|across)?(all)?((score|rating|value|case|reader)s?)?"
+_NUMBERED = re.compile(r"(case|reader|[a-z]?)\W*\d+", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|%|mm|cm|ms|s", re.IGNORECASE)
 _MAX_TITLE_ROWS = 30
 
@@ -91,8 +96,10 @@ def _first_table_line(lines: list[Line]) -> int:
         with_gap = any(map(is_number, filled)) and _stem(line.cells[0]) == _stem(below.cells[0])
         narrow = len(line.cells) < width and any(map(is_text, filled)) and not with_gap
         banner = labelled and sum(map(bool, below.cells)) > 2 and not any(map(is_number, below.cells))
+        # A title with a comma is as wide as a header, but stands apart or holds a year.
+        dated = len(below.cells) > 1 and any(re.search(r"\b\d{4}\b", cell) for cell in filled)
         rows, apart = lines[start + 2 : start + 202], below.number > line.number + 1
-        if not (narrow or banner or _is_header_of(below, rows, by_names=apart or len(below.cells) > 1)):
+        if not (narrow or banner or _is_header_of(below, rows, by_names=apart or dated)):
             break
         start += 1
     return start
@@ -102,6 +109,8 @@ def _is_header_of(line: Line, below: list[Line], *, by_names: bool) -> bool:
     """Whether a line of words stands directly above numbers or, `by_names`, above such as p1 and p2."""
     numeric = _columns_mostly(is_number, below)
     if not numeric and by_names and below and not any(map(_has_digit, line.cells)):
+        if any(cell in line.cells for row in below if row.cells != line.cells for cell in row.cells if cell):
+            return False
         numeric = [i for i in _columns_mostly(_has_digit, below) if _has_digit(_cell(below[0], i))]
     return (
         bool(numeric)
@@ -173,24 +182,32 @@ def _under_header(header: Line, lines: list[Line]) -> tuple[tuple[str, ...], lis
     if lines and _is_units(lines[0]):
         units = [unit.strip("()[]") for unit in lines.pop(0).cells]
         pairs = zip_longest(headings, units[: len(headings)], fillvalue="")
-        headings = tuple(h if is_gap(u) or not h or h.endswith(u) else f"{h} ({u})" for h, u in pairs)
+        headings = tuple(
+            f"{h} ({u})" if h and not is_gap(u) and not h.rstrip(")]").endswith(u) else h for h, u in pairs
+        )
     return headings, lines[: _footer_start(headings[0], lines)]
 
 
 def _footer_start(heading: str, lines: list[Line]) -> int:
-    """Where notes and totals begin. A label that recurs is data, as are a reader SD or a median filter."""
+    """Where notes and totals begin. SD and Max can be readers, and "median" a filter."""
     counts, start = Counter(line.cells[0] for line in lines), len(lines)
-    total = "(grand ?)?totals?" if fold(heading) == "condition" else _TOTAL
+    readers, cases = names_readers(heading), names_cases(heading) or not heading
+    total = _TOTAL if fold(heading) == "condition" else f"({_TOTAL}|{_AVERAGE})+{_OF_WHAT}"
     for index in range(len(lines) - 1, 0, -1):
-        label, *others = lines[index].cells
-        # Among numbered rows, a longer label such as "Mean score" is safe to take.
-        serial = total == _TOTAL and _has_digit(lines[0].cells[0]) and not _has_digit(label)
-        pattern = rf"({total}|{_SPREAD})\b.*" if serial else f"({total}):?"
-        note = not others and is_text(label) and " " in label and _stem(label) != _stem(lines[0].cells[0])
-        if note or (counts[label] == 1 and re.fullmatch(pattern, label, re.IGNORECASE)):
+        (label, *others), first = lines[index].cells, lines[0].cells[0]
+        words, once = re.sub(r"[\W_]", "", label.casefold()), counts[label] == 1
+        # Among rows that are plainly numbered, a label need only start like a summary's.
+        serial = (readers or cases) and _NUMBERED.fullmatch(first) and once and not _has_digit(label)
+        if (
+            (not others and is_text(label) and " " in label and _stem(label) != _stem(first))
+            or (serial and re.match(rf"({_TOTAL}|{_AVERAGE}|{_SPREAD})\b", label, re.IGNORECASE))
+            or ((once or readers or cases) and re.fullmatch(total, words))
+        ):
             start = index
-        elif counts[label] > 1 or not re.fullmatch(f"({_SPREAD}):?", label, re.IGNORECASE):
+        elif not ((once or cases) and re.fullmatch(f"({_SPREAD}){_OF_WHAT}", words)):
             break
+        elif cases and start < len(lines):
+            start = index
     return start
 
 
