@@ -56,6 +56,10 @@ def test_masses_that_look_a_size_too_small_get_their_own(apparent, sizes):
     assert makers_sizes(apparent, [5.7, 4.3, 3, 2.1, 1.5]) == sizes
 
 
+def test_a_size_that_is_listed_for_each_of_its_masses_goes_to_each():
+    assert makers_sizes([2.9, 3.0, 3.0, 4.2], [4, 3, 3, 3]) == [3, 3, 3, 4]
+
+
 def test_the_faintest_clusters_get_their_own_grain_sizes():
     phantom = load_phantom("compact")
     clusters = [target for target in phantom.layout.targets if target.kind == "calcifications"]

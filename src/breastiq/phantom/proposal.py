@@ -165,15 +165,15 @@ def makers_sizes(apparent_mm: Sequence[float], mass_mm: Sequence[float]) -> list
     """The maker's size of each mass, from rising diameters as they appear. Without any, those diameters.
 
     On a narrow arc a mass can look like the next size down, so the sizes are shared out in order, and
-    evenly unless the diameters say otherwise.
+    evenly (as often as each is listed) unless the diameters say otherwise.
     """
     if not mass_mm:
         return [round(diameter, 1) for diameter in apparent_mm]
     likely = np.divide(apparent_mm, _APPARENT_SHARE)
-    crowding = _CROWDING if len(likely) % len(set(mass_mm)) else _CROWDING_IN_WHOLE_SETS
+    crowding = _CROWDING if len(likely) % len(mass_mm) else _CROWDING_IN_WHOLE_SETS
     # For each count of the smallest masses: the least cost of sizing them, and their sizes.
     best: list[tuple[float, list[float]]] = [(0.0, [])]
-    for size in sorted(set(mass_mm)):
+    for size in sorted(mass_mm):
         misfit = (np.log(likely / size) / _SHARE_SPREAD) ** 4
         best = [
             min(
