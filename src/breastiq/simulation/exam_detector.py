@@ -7,10 +7,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from breastiq.base.threads import blocks
-from breastiq.simulation.exam_breast import (
-    FAT_PER_MM,
-    GLAND_PER_MM,
-)
+from breastiq.simulation.exam_breast import FAT_PER_MM, GLAND_PER_MM
 from breastiq.simulation.exam_settings import ExamSettings
 from breastiq.simulation.fields import gaussian_field, half_grid
 

@@ -32,8 +32,8 @@ _worker_pipelines: dict[str, Pipeline] = {}
 @contextmanager
 def local_workers(recipe: Recipe) -> Iterator[Workers]:
     """One case a core at a time, or as many as fit in half of the memory."""
-    pipeline, memory = Pipeline(recipe), memory_bytes()
-    at_once = memory and max(1, memory // (2 * pipeline.case_bytes))
+    pipeline = Pipeline(recipe)
+    at_once = max(1, memory_bytes() // (2 * pipeline.case_bytes))
 
     def case(job: tuple[Batch, int]) -> Images:
         with listen(lambda *_: None):  # A case's own steps would reset the estimate of the time left.
