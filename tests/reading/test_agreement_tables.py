@@ -136,3 +136,17 @@ def test_one_reader_may_write_percentages_and_another_proportions(tmp_path):
     rows = [["case", "A", "B"], [1, "85%", 0.85], [2, "50%", 0.52], [3, "20%", 0.2]]
     expected = agreement_of([[0.85, 0.85], [0.5, 0.52], [0.2, 0.2]])
     assert measure_agreement(written(tmp_path, rows)).icc.value == pytest.approx(expected.icc.value)
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_one_readers_proportions_are_not_set_against_anothers_percentages(tmp_path, long):
+    def table(scale):
+        scores = [(f"c{n}", pc, round(scale * (pc + 2), 3)) for n, pc in enumerate([0.2, 0.5, 0.9, 0.4])]
+        rows = [[case, name, score] for case, *two in scores for name, score in zip("AB", two, strict=True)]
+        return written(
+            tmp_path, [["case", "reader", "score"], *rows] if long else [["case", "A", "B"], *scores]
+        )
+
+    assert measure_agreement(table(1)).iccs["ICC3"].estimate.value == pytest.approx(1)
+    with pytest.raises(InputError, match="A scores from 0 to 1"):
+        measure_agreement(table(30))

@@ -21,6 +21,7 @@ from breastiq.tables.columns import (
 
 MAX_RATINGS = 20_000_000
 MAX_WORDS = 50
+_LONGEST_SHORT_SCALE = 5
 _SCORES = ("score", "rating", "value", "grade", "severity", "category", "response", "answer", "correct")
 _SUMMARIES = {"mean", "average", "median", "sd", "sum", "total", "consensus", "truth"}
 
@@ -69,7 +70,21 @@ def ratings_of(
         scores, readers = _pivoted(table, values[:, 0], reader, cases)
     if len(readers) < 2:
         raise InputError(f"{table.name}: agreement needs two or more readers, each in a column of their own.")
+    _refuse_mixed_scales(table, scores, readers)
     return Ratings(scores, readers, words, ordered, notes)
+
+
+def _refuse_mixed_scales(table: Table, scores: Floats, readers: Sequence[str]) -> None:
+    """One reader's proportions beside another's percentages would pass for disagreement."""
+    highest = np.fmax.reduce(scores, axis=1)
+    for reader, own in zip(readers, scores.T, strict=True):
+        read = ~np.isnan(own)
+        fractions = ((own[read] >= 0) & (own[read] <= 1)).all() and (own[read] % 1).any()
+        if fractions and highest[read].max() > _LONGEST_SHORT_SCALE:
+            raise InputError(
+                f"{table.name}: {reader} scores from 0 to 1, and others give the same cases up to "
+                f"{highest[read].max():g}. Put all the readers on one scale."
+            )
 
 
 def _refuse_averages(table: Table, cases: Sequence[str]) -> None:

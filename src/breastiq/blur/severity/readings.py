@@ -66,7 +66,7 @@ def match_readings(table: Table, exams: Sequence[Exam]) -> Readings:
         grid[view_of, reader_of] = values
         return grid
 
-    severity = np.hstack([by_reader(_severity(table, column)) for column in columns])
+    severity = np.hstack([by_reader(_severity(table, column, reader_of, readers)) for column in columns])
     grids = {name: by_reader(values) for name, values in others.items()}
     blur = grids.pop("blur")
     if blur.shape == severity.shape:
@@ -174,12 +174,14 @@ def _checked(
     return values
 
 
-def _severity(table: Table, column: str) -> Floats:
+def _severity(table: Table, column: str, reader_of: NDArray[np.int64], readers: Sequence[str]) -> Floats:
     values = _checked(table, column, lambda v: (v >= 0) & (v <= 100), "from 0 to 100")
-    if 0 < np.nanmax(values, initial=0) <= 1:
-        raise InputError(
-            f"{table.name}: no {column} is above 1, but the scale is 0 to 100. Rescale the scores."
-        )
+    for number, reader in enumerate(readers):
+        if 0 < np.nanmax(values[reader_of == number], initial=0) <= 1:
+            whose = f" of {reader}" if len(readers) > 1 else ""
+            raise InputError(
+                f"{table.name}: no {column}{whose} is above 1, but the scale is 0 to 100. Rescale the scores."
+            )
     return values
 
 
