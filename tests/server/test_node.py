@@ -130,7 +130,7 @@ def test_an_exam_from_storescu_to_the_page_and_the_audit(exam, tmp_path, open_pa
         )
     expect(page.locator("#lost")).to_contain_text("Connection lost")
 
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["node.sqlite", "spool", "token"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["lock", "node.sqlite", "spool", "token"]
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
     stored = Store(tmp_path / "node.sqlite")._rows("SELECT analysis FROM analyses")
     kept = (tmp_path / "node.sqlite").read_bytes().decode("latin-1") + capfd.readouterr().err
@@ -299,3 +299,10 @@ def test_rates_cover_the_truth_when_one_womans_views_blur_together():
     studies = rng.binomial(4, rng.beta(0.1, 0.9, (600, 150)))
     covered = np.mean([rate_by_exam([(k, 4) for k in study.tolist()]).covers(0.1) for study in studies])
     assert 0.92 <= covered <= 0.98
+
+
+def test_a_data_folder_has_one_node_at_a_time(tmp_path):
+    with local_node(tmp_path), pytest.raises(InputError, match="Another node"), local_node(tmp_path):
+        pass
+    with local_node(tmp_path) as node:
+        assert httpx.get(f"{node.site.url}/api/exams").json()["exams"] == []

@@ -1,8 +1,9 @@
 """Starting and stopping the parts of the node."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,9 +37,9 @@ def open_node(settings: NodeSettings) -> Iterator[Node]:
     if settings.dicom_port is None and settings.watch is None:
         raise InputError("With --no-dicom there is no source of images. Give a folder to --watch.")
     with ExitStack() as stack:
-        # Bound first, so that a second start fails before it touches the first one's spool.
         site = stack.enter_context(listen(settings.host, settings.port, settings.names))
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(_alone_in(settings.data))
         store = Store(settings.data / "node.sqlite", settings.blur, settings.model)
         spool = Spool(settings.data / "spool", keep=settings.keep_images)
         app, token_file = node_app(store, spool), settings.data / "token"
@@ -54,6 +55,18 @@ def open_node(settings: NodeSettings) -> Iterator[Node]:
             stack.enter_context(_in_background(Watcher(settings.watch, spool, store).run))
         stack.enter_context(_in_background(Analyst(spool, store, settings).run))
         yield Node(app, site, port, token_file, needs_token)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two nodes would take each other's images. SQLite's lock works everywhere, and ends with its process."""
+    (folder / "lock").touch(mode=0o600)
+    with closing(sqlite3.connect(folder / "lock", timeout=1)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise InputError(f"Another node is using {folder}. Stop it, or choose another --data.") from None
+        yield
 
 
 @contextmanager
