@@ -182,3 +182,11 @@ def test_a_halved_dose_is_flagged_from_simulated_scans(tmp_path):
     (series,) = update_history(tmp_path / "qc.sqlite", [scored(2020, 1.0), scored(2021, 0.5)]).series
     assert series.latest.changes["calcifications"].direction == "worse"
     assert series.latest.dose_ratio == pytest.approx(0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["", "result.json"])
+def test_the_history_never_replaces_the_result_that_it_adds(history, saved, name):
+    folder = saved(group())
+    before = (folder / "result.json").read_bytes()
+    assert history(folder / name, "--out", folder, "--overwrite").code == 2
+    assert (folder / "result.json").read_bytes() == before

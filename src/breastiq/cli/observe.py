@@ -107,6 +107,8 @@ def command(
     settings = build_settings(settings_file, observer, channels, width, channel_count, own, reading)
     if save:
         claim_file(save, overwrite=overwrite)
+        if save.exists():
+            _require_observer(save)
 
     def opened(first: Path, second: Path | None) -> Condition:
         return open_condition(
@@ -126,3 +128,12 @@ def command(
         return result
 
     deliver(job, out=out, as_json=as_json, overwrite=overwrite)
+
+
+def _require_observer(path: Path) -> None:
+    try:
+        load_observer(path)
+    except InputError:
+        raise InputError(
+            f"{path} is no saved observer, so --save will not replace it. Choose another name."
+        ) from None

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from breastiq.base.errors import InputError
 from breastiq.cli.common import AsJson, Out, Overwrite, deliver
 from breastiq.phantom.history.keeping import update_history
 
@@ -45,6 +46,9 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Keep phantom results, and say whether each differs from its baseline by more than chance allows."""
+    for result in results or ():
+        if out and result.resolve() in (out.resolve(), out.resolve() / "result.json"):
+            raise InputError(f"{out} holds the result to add, which would be lost. Choose another --out.")
     deliver(
         lambda: update_history(
             database,
