@@ -47,7 +47,7 @@ def site(tmp_path_factory):
 def test_the_command_saves_a_model_that_scores_a_new_exam(cli, site, tmp_path):
     folder, _ = site
     fit = cli("blur", "fit", folder / "scores.csv", folder / "exams", "--out", tmp_path, "--json").json
-    assert len(fit["views"]) == 18
+    assert len(fit["views"]) == 18 and fit["simulated"]
     assert fit["density_from"] == "table"
     assert fit["saved"]["left_out_rmse"]["value"] < 8
     assert fit["retake_auc"]["value"] > 0.9
@@ -127,6 +127,7 @@ def test_the_saved_model_is_judged_by_the_scores_that_the_check_gives(site, tmp_
         (lambda rows: [rows[0] | {"file": "e9/L-CC.dcm"}], "no image is named"),
         (lambda rows: [rows[0] | {"severity": 140}], "from 0 to 100"),
         (lambda rows: [row | {"severity": row["severity"] / 100} for row in rows], "Rescale"),
+        (lambda rows: [rows[2] | {"severity": 40}, rows[3] | {"severity": 0.4}], "severity of B is above 1"),
     ],
 )
 def test_tables_that_cannot_be_fitted(site, tmp_path, change, message):

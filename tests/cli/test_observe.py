@@ -99,6 +99,8 @@ def test_a_saved_observer_scores_new_regions(cli, stacks, tmp_path):
     new, saved = save(tmp_path, *study(2.5, 50, seed=1), prefix="new "), tmp_path / "observer.npz"
     assert cli("observe", *stacks, "--save", saved).code == 0
     assert cli("observe", *stacks, "--save", saved).code == 2
+    assert cli("observe", *stacks, "--save", saved, "--overwrite").code == 0
+    assert "no saved observer" in cli("observe", *stacks, "--save", stacks[0], "--overwrite").err
     found = cli("observe", *new, "--load", saved, "--json").json
     assert found["validation"] == "saved observer" and found["auc"]["low"] > 0.8
 
@@ -131,13 +133,14 @@ def test_added_noise_shows_in_a_paired_difference(cli, stacks, tmp_path):
 def test_tuning_recovers_a_simulated_readers_noise(cli, tmp_path):
     reader, rows = ObserveSettings(observer=CHO(decision_noise=1.5)), ["Condition;PC (%)"]
     for index, d_prime in enumerate((1, 2, 3, 4)):
-        regions = RegionSet(*study(d_prime, 60, seed=index), 0.5, condition=f"size {index}")
+        regions = RegionSet(*study(d_prime, 60, seed=index), 0.5, condition=f"size {index}", simulated=True)
         write_region_set(tmp_path / str(index), regions)
         rows.append(f"size {index};{100 * observe(tmp_path / str(index), settings=reader).pc.value:.1f}")
     (tmp_path / "readers.csv").write_text("\n".join(rows).replace(".", ","))
     options = "--vary", "decision_noise=0.5:2.5:0.5", "--out", tmp_path / "out", "--json"
     found = cli("tune", tmp_path, tmp_path / "readers.csv", *options).json
     assert found["parameters"] == {"decision_noise": 1.5} and found["left_out_rmse"] < 0.002
+    assert found["simulated"]
 
 
 @pytest.mark.parametrize(("kind", "name"), [(CHO, "width_px"), (NPWE, "eye_c")])

@@ -102,3 +102,13 @@ def test_a_stack_with_a_filled_in_plane_spacing_is_not_taken_for_a_volume(tmp_pa
     header = "NDims = 3\nDimSize = 64 64 40\nElementSpacing = 0.2 0.2 1\nElementType = MET_FLOAT\n"
     (tmp_path / "a.mha").write_bytes(f"{header}ElementDataFile = LOCAL\n".encode() + regions.tobytes())
     assert cli("spectrum", tmp_path / "a.mha", "--json").json["fit"]["regions"] == 40
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_the_result_says_whether_its_input_is_simulated(cli, tmp_path, simulated):
+    stack = np.random.default_rng(0).normal(size=(40, 64, 64))
+    write_region_set(tmp_path / "set", RegionSet(stack, stack, 0.25, simulated=simulated))
+    values = np.random.default_rng(0).poisson(900, (400, 400)).astype(np.uint16)
+    write_mammogram(tmp_path / "a.dcm", Image(values, 0.25, Header(kind="processed")))
+    assert cli("spectrum", tmp_path / "set", "--json").json["simulated"] is simulated
+    assert cli("spectrum", tmp_path / "a.dcm", "--no-mask", "--json").json["simulated"]

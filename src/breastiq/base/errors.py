@@ -13,13 +13,13 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the file, the cause and the cure; commands exit 2."""
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
+def suggest(name: str, valid: Iterable[str], *, listed_as: str = "Valid") -> str:
     """A sentence that gives the valid name nearest to a wrong one, and lists the others."""
     choices = list(valid)
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     hint = f"Did you mean {by_folded[nearest[0]]!r}? " if nearest else ""
-    return f"{hint}Valid: {', '.join(choices)}."
+    return f"{hint}{listed_as}: {', '.join(choices)}."
 
 
 def fold(name: str) -> str:

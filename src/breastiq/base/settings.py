@@ -72,7 +72,8 @@ def describe(error: ValidationError) -> str:
     """The first few problems, each with its place. Entries of a list count from 1."""
     problems = []
     for problem in error.errors()[:3]:
-        place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in problem["loc"])
+        parts = (part for part in problem["loc"] if part != "[key]")
+        place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in parts)
         message, context = problem["msg"].removeprefix("Value error, "), problem.get("ctx", {})
         given = context.get("tag", problem["input"])
         choices = re.findall("'(.*?)'", str(context.get("expected") or context.get("expected_tags")))
@@ -82,6 +83,8 @@ def describe(error: ValidationError) -> str:
             message = f"Give its {context['discriminator']}"
         elif problem["type"] != "value_error" and isinstance(given, str | int | float):
             message += f", not {given!r}"
+            if 0 < context.get("le", context.get("lt", 0)) <= 1 and not isinstance(given, str) and given >= 2:
+                message += ". It is a fraction: 25% is 0.25"
         message = message.rstrip(".")
         problems.append(f"{place}: {message}." if place else f"{message}.")
     return " ".join(problems)

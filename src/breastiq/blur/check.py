@@ -219,6 +219,7 @@ def _view_row(exam: ExamVerdict, view: ViewVerdict) -> Row:
         "direction_deg",
         "area_fraction",
         "at_most_mm",
+        "simulated",
     )
     own = {name: getattr(view, name) for name in (*first, "analysed_cm2", "severity", *Take.model_fields)}
     paper = {f"paper_{name}": getattr(view.paper, name, None) for name in PaperMetrics.model_fields}

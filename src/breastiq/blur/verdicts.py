@@ -66,6 +66,7 @@ class ViewVerdict(Take):
     side: Side | None
     view: str | None
     kind: Kind
+    simulated: bool = False
     verdict: Verdict
     reason: str | None = None
     motion_mm: float | None = None
@@ -124,6 +125,7 @@ def judge_exam(
                 side=header.side,
                 view=header.view,
                 kind=header.kind,
+                simulated=header.simulated,
                 paper=comparison.metrics if comparison else None,
                 **dict(take),
                 **_finding(analysis, peers, settings),

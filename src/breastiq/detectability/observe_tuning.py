@@ -45,6 +45,7 @@ class Tuning(Result):
     left_out_rmse: float
     conditions: tuple[TunedCondition, ...]
     candidates: tuple[dict[str, float], ...]
+    simulated: bool
 
     def summary(self) -> list[Row]:
         figures = {
@@ -100,6 +101,7 @@ def tune(
         left_out_rmse=fit.left_out_rmse,
         conditions=tuple(TunedCondition(condition=c, human=h, model=m, left_out=o) for (c, h), m, o in rows),
         candidates=tuple({**values, "rmse": error} for values, error in zip(grid, errors, strict=True)),
+        simulated=any(one.simulated for one in conditions),
         settings={
             **recorded(settings),
             "vary": {k: list(v) for k, v in vary.items()},

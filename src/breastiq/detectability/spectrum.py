@@ -24,7 +24,7 @@ from breastiq.detectability.tissue import Placement, is_export
 from breastiq.images import Catalog, Header, find_images
 from breastiq.images.problems import Skipped
 from breastiq.images.walking import Paths, as_paths
-from breastiq.regions.sets import SIDECAR
+from breastiq.regions.sets import SIDECAR, describe_stack
 from breastiq.spectra.beta import FIT_RANGE, BetaFit, fit_beta, resolved_range
 from breastiq.spectra.power import Periodogram
 from breastiq.spectra.radial import Rings
@@ -57,6 +57,7 @@ class SpectrumResult(Result):
     group_by: str
     images: tuple[FileSpectrum, ...]
     skipped: tuple[Skipped, ...]
+    simulated: bool
     power_2d: NDArray[Any] = Field(exclude=True, repr=False)
     periodogram: Periodogram = Field(exclude=True, repr=False)
     placements: tuple[Placement, ...] = Field(exclude=True, repr=False)
@@ -104,6 +105,7 @@ def measure_spectrum(paths: Paths, settings: SpectrumSettings | None = None) -> 
         raise InputError(f"{catalog.given}: {error}") from None
     alike = [file for file in pool.files if file.rings.periodogram == rings.periodogram]
     mean_2d = np.sum([file.total_2d for file in alike], axis=0) / sum(len(file.radial) for file in alike)
+    described = [*(image.header for image in catalog.images), *map(describe_stack, given)]
     return SpectrumResult(
         beta=fit.beta,
         fit=fit,
@@ -112,6 +114,7 @@ def measure_spectrum(paths: Paths, settings: SpectrumSettings | None = None) -> 
         group_by=pool.group_by,
         images=tuple(_of_file(file, len(rings.frequency), settings) for file in pool.files),
         skipped=tuple(pool.skipped),
+        simulated=any(one and one.simulated for one in described),
         power_2d=rings.periodogram.full_plane(mean_2d),
         periodogram=rings.periodogram,
         placements=tuple(file.placement for file in pool.files if file.placement),

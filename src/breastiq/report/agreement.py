@@ -4,7 +4,7 @@ import numpy as np
 
 from breastiq.reading.agreement import Agreement
 from breastiq.report.page import Banner, Block, Heading, Picture, Table, Text
-from breastiq.report.style import COLOURS, figure, picture
+from breastiq.report.style import COLOURS, figure, picture, short
 
 _MOST_POINTS = 2000
 
@@ -42,7 +42,7 @@ def scores_picture(result: Agreement, name: str = "score") -> Picture:
     if result.categories:
         cases.set_yticks(range(len(result.categories)), result.categories)
     offsets.barh(range(count), np.nanmean(result.scores - means[:, None], axis=0), color=colours)
-    offsets.set_yticks(range(count)[:: -(-count // 20)], result.readers[:: -(-count // 20)])
+    offsets.set_yticks(range(count)[:: -(-count // 20)], list(map(short, result.readers[:: -(-count // 20)])))
     offsets.axvline(0, color="0.4", linewidth=1)
     offsets.invert_yaxis()
     offsets.set(xlabel=f"{name} less the case's mean")

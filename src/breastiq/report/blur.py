@@ -13,7 +13,7 @@ from breastiq.blur.paper import COMMON_PER_MM, scaled_spectra
 from breastiq.images.exams import HANGING
 from breastiq.report.blur_overlay import MOTION_SCALE_MM, frame_for, magnitude_jpeg, overlay_jpeg
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, Table, Text
-from breastiq.report.style import figure, picture, show_image
+from breastiq.report.style import figure, picture, short, show_image
 
 Pair = tuple[ViewVerdict, ViewAnalysis]
 
@@ -112,7 +112,7 @@ def _spectra(pairs: list[Pair], settings: BlurSettings) -> list[Block]:
         axes[0].plot(
             analysis.frequency[kept],
             np.log10(scaled_spectra(analysis).mean(axis=0)[kept]),
-            label=view.label[-20:],
+            label=short(view.label, 20),
         )
     axes[0].axvspan(*settings.band_per_mm, color="0.9", zorder=0)
     axes[0].set(xlabel="cycles/mm", ylabel="log₁₀ relative power")
@@ -125,7 +125,7 @@ def _spectra(pairs: list[Pair], settings: BlurSettings) -> list[Block]:
         show_image(
             panel,
             values,
-            view.label[-20:],
+            short(view.label, 20),
             cmap="RdBu_r",
             vmin=-1.5,
             vmax=1.5,

@@ -25,6 +25,7 @@ def blocks(result: SeverityFit) -> list[Block]:
             f"On exams left out, the model's RMS error is {saved.left_out_rmse:.1f} points of 100",
             "neutral" if saved.left_out_r_squared > 0 else "bad",
         ),
+        *[Text("The images are simulated.")] * result.simulated,
         Text(
             f"Readers ({', '.join(result.readers)}) called {len(result.views)} views blurred, and the check "
             f"finds motion in {found} of them. {_DENSITY[result.density_from]} {result.notice}"
@@ -81,7 +82,8 @@ def _scores(result: SeverityFit) -> Block:
             axes.errorbar(severity[chosen], y, errors, fmt=style, markersize=4, label=label)
         axes.set(title=title, xlabel="readers' mean severity")
     panels[0].set_ylabel("model's severity")
-    panels[0].legend()
+    if retake.any():
+        panels[0].legend()
     return picture(
         canvas, "Severity and retakes (Figure 3a). Bars are the SD over fits that leave out one view."
     )
@@ -105,7 +107,12 @@ def _area_and_bands(result: SeverityFit) -> Block:
 
 def _draw_bands(axes: Axes, result: SeverityFit) -> None:
     low, high, fit = np.array([(b.low_per_mm, b.high_per_mm, b.r_squared) for b in result.bands]).T
-    axes.figure.colorbar(axes.scatter(low, high, c=fit, marker="s", s=260), label="R²")
+    axes.figure.colorbar(
+        axes.scatter(
+            low, high, c=fit, vmin=min(fit.min(), fit.max() - 0.05), vmax=fit.max(), marker="s", s=260
+        ),
+        label="R²",
+    )
     axes.plot(*result.paper.band_per_mm, "x", color=COLOURS[1], markersize=11, markeredgewidth=3)
     axes.margins(0.1)
     axes.set(xlabel="band from, cycles/mm (x: chosen)", ylabel="band to, cycles/mm")

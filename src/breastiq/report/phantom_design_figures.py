@@ -12,7 +12,7 @@ from matplotlib.ticker import LogFormatter, NullFormatter
 from breastiq.base.estimate import Estimate
 from breastiq.phantom.design.results import Course, DoseLevel, PhantomDesign, Tuning
 from breastiq.report.page import Picture
-from breastiq.report.style import COLOURS, figure, picture, plot_estimates, show_image
+from breastiq.report.style import COLOURS, figure, picture, plot_estimates, short, show_image
 
 PC = "Proportion correct"
 _RANGE = (0, 1.03)
@@ -45,7 +45,7 @@ def parameters(design: PhantomDesign, tuning: Tuning) -> Picture:
     for axes in panels[::4]:
         axes.set_ylabel(PC)
     panels[-1].set_axis_off()
-    names = [target.name for target in design.targets]
+    names = [short(target.name) for target in design.targets]
     panels[-1].legend(panels[0].lines[: len(names)], names, frameon=False, loc="center")
     return picture(canvas, "One parameter varies while the others stay at the dashed lines (Figure 7).")
 
@@ -71,7 +71,7 @@ def signals(design: PhantomDesign) -> Picture:
         if human[index] is not None:
             axes.bar(offset, human[index] or 0, width, color=colour, hatch="//", edgecolor="white")
         places, scores = first + np.arange(len(ranked)) + offset, [one.pc[index] for one in ranked]
-        axes.bar(places, [pc.value for pc in scores], width, color=colour, label=target.name)
+        axes.bar(places, [pc.value for pc in scores], width, color=colour, label=short(target.name))
         plot_estimates(axes, places, scores, fmt="none", ecolor="black", elinewidth=0.6, capsize=0)
     names += [one.name.replace("-", "\n") for one in ranked]
     axes.axhline(0.25, color="grey", linestyle=":")
@@ -108,7 +108,7 @@ def _courses(
             colour = axes.plot(steps, course.pc, label=name)[0].get_color()
             axes.axhspan(course.band.low, course.band.high, color=colour, alpha=0.1, linewidth=0)
             axes.axvline(course.limit, color=colour, linestyle="--", linewidth=0.8)
-        axes.set(title=target.name, xlabel=x, ylim=_RANGE)
+        axes.set(title=short(target.name, 16), xlabel=x, ylim=_RANGE)
     for axes in panels[count:]:
         axes.set_axis_off()
     panels[0].set_ylabel(PC)
@@ -148,7 +148,9 @@ def doses(design: PhantomDesign) -> Picture:
     for index, target in enumerate(design.targets):
         shifted, colour = places + 0.2 * (index / len(design.targets) - 0.5), COLOURS[index % len(COLOURS)]
         scores = [level.pc[index] for level in design.doses]
-        plot_estimates(axes, shifted, scores, fmt="o-", color=colour, label=target.name, elinewidth=0.6)
+        plot_estimates(
+            axes, shifted, scores, fmt="o-", color=colour, label=short(target.name), elinewidth=0.6
+        )
         human = np.array([level.human[index] for level in design.doses], dtype=float)
         axes.plot(shifted, human, "x:", color=colour)
     axes.set(xticks=places, xticklabels=[level.dose for level in design.doses], ylim=_RANGE)

@@ -11,7 +11,7 @@ from breastiq.phantom.placement import Registration
 from breastiq.phantom.results import GroupScore, ScanStatus
 from breastiq.regions.layout import Layout
 from breastiq.report.page import Picture
-from breastiq.report.style import COLOURS, figure, picture, plot_estimates, show_image
+from breastiq.report.style import COLOURS, figure, picture, plot_estimates, short, show_image
 from breastiq.stats.psychometric import CHANCE, THRESHOLD_PC, psychometric
 
 KIND_NAMES = {"mass": "Masses", "spiculated": "Spiculated masses", "calcifications": "Calcifications"}
@@ -58,7 +58,7 @@ def registrations(scans: Sequence[ScanStatus], layout: Layout) -> Picture:
     canvas.subplots_adjust(0.005, 0.005, 0.995, 1 - 0.22 / canvas.get_figheight(), 0.04, 0.14)
     for panel, scan in zip(panels, scans, strict=False):
         if scan.overlay:
-            draw_overlay(panel, scan.overlay, layout, scan.registration, _tail(scan.source))
+            draw_overlay(panel, scan.overlay, layout, scan.registration, short(scan.source))
             panel.plot(*scan.overlay.seen_mm.T[:2], ".", color=_SEEN, markersize=2.5)
     for panel in panels[len(scans) :]:
         panel.remove()
@@ -67,7 +67,7 @@ def registrations(scans: Sequence[ScanStatus], layout: Layout) -> Picture:
 
 def rejection(scan: ScanStatus, overlay: Overlay, layout: Layout) -> Picture:
     canvas, (panel, wanted) = figure(1, 2, height_in=5, width_in=8)
-    draw_overlay(panel, overlay, layout, scan.registration, _tail(scan.source, 50))
+    draw_overlay(panel, overlay, layout, scan.registration, short(scan.source, 50))
     panel.plot(*overlay.seen_mm.T[:2], "o", color=_SEEN, markerfacecolor="none", markersize=11)
     wanted.plot(*layout.targets_mm.T[:2], "s", color=COLOURS[2], markerfacecolor="none")
     wanted.plot(*layout.landmarks_mm.T[:2], "o", color=COLOURS[1])
@@ -100,7 +100,7 @@ def mean_images(group: GroupScore, layout: Layout) -> Picture:
         images = [group.mean_images[target.name].values for target in targets]
         low, high = np.percentile(images, [0.5, 99.97])
         for panel, target, image in zip(panels[row * columns :], targets, images, strict=False):
-            show_image(panel, image, _tail(target.name), vmin=low, vmax=high)
+            show_image(panel, image, short(target.name), vmin=low, vmax=high)
     caption = (
         f"The mean of {group.scans_scored} scans, {layout.roi_mm:g} mm across; calcifications are filtered "
         "and enlarged. Each target that can be seen should be in the middle."
@@ -155,9 +155,5 @@ def dose_response(groups: Sequence[GroupScore]) -> Picture:
         plot_estimates(below, range(len(groups)), [group.separations[kind].estimate for group in groups])
         above.set(title=KIND_NAMES[kind], ylabel="threshold (mm)", **({} if found else {"yticks": []}))
         below.set(ylabel="mean d'", xlim=(-0.5, len(groups) - 0.5))
-        below.set_xticks(range(len(groups)), [_tail(group.dose, 14) for group in groups])
+        below.set_xticks(range(len(groups)), [short(group.dose, 14) for group in groups])
     return picture(canvas, "Threshold diameter and mean d' against dose, with 95% intervals.")
-
-
-def _tail(name: str, length: int = 22) -> str:
-    return name if len(name) <= length else f"…{name[1 - length :]}"

@@ -7,7 +7,7 @@ from matplotlib.collections import PolyCollection
 
 from breastiq.detectability.tissue import Placement
 from breastiq.report.page import Picture
-from breastiq.report.style import figure, picture, show_image
+from breastiq.report.style import figure, picture, short, show_image
 
 _MOST_IMAGES = 6
 _CORNERS = np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
@@ -25,7 +25,7 @@ def placement_picture(placements: Sequence[Placement], colours: Sequence[str], c
         if raw:  # Air would take nearly the whole grey scale.
             high = min(high, 2 * tissue.max())
         inverted = raw or placement.source.file.header.inverted
-        name = placement.source.file.name[-26:]
+        name = short(placement.source.file.name, 26)
         show_image(panel, values, name, cmap="gray_r" if inverted else "gray", vmin=low, vmax=high)
         boxes = (placement.origins[:, None] + _CORNERS * placement.size)[..., ::-1] / step
         panel.add_collection(

@@ -1,7 +1,5 @@
 """The report of `read results`."""
 
-from textwrap import shorten
-
 import numpy as np
 
 from breastiq.base.rows import Row
@@ -9,7 +7,7 @@ from breastiq.reading.blur_results import BlurReadings
 from breastiq.reading.choice_results import ChoiceResults
 from breastiq.report.agreement import scores_picture
 from breastiq.report.page import Banner, Block, Heading, Picture, Table, Text
-from breastiq.report.style import COLOURS, figure, picture
+from breastiq.report.style import COLOURS, figure, picture, short
 
 _MOST_ROWS = 30
 
@@ -74,7 +72,7 @@ def _pc_picture(result: ChoiceResults) -> Picture:
         axes.plot(pc.value, row, "o", color=COLOURS[0])
     if result.alternatives:
         axes.axvline(1 / result.alternatives, color="0.5", linestyle=":")
-    axes.set_yticks(range(count), [shorten(c.condition, 60) for c in result.conditions])
+    axes.set_yticks(range(count), [short(c.condition, 60) for c in result.conditions])
     axes.set(xlabel="proportion correct", xlim=(None, 1.01), ylim=(count - 0.4, -0.5))
     axes.grid(axis="x", color="0.92")
     chance = " The dotted line is chance." if result.alternatives else ""

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from breastiq.detectability.spectrum import SpectrumResult
-from breastiq.report.page import Banner, Block, Heading, Table
+from breastiq.report.page import Banner, Block, Heading, Table, Text
 from breastiq.report.placements import placement_picture
 from breastiq.report.style import COLOURS, figure, picture
 
@@ -19,6 +19,7 @@ def blocks(result: SpectrumResult) -> list[Block]:
     page: list[Block] = [
         Heading("Power spectrum", 1),
         Banner(f"Beta is {result.beta:.2f}, from {low:.2f} to {high:.2f} cycles/mm."),
+        *[Text("The images are simulated.")] * result.simulated,
         Table(result.summary()),
         picture(
             canvas, "The mean spectrum of all regions. The window and detrending bend its lowest frequencies."

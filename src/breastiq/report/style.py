@@ -35,6 +35,12 @@ def figure(
     return canvas, axes
 
 
+def short(name: str, length: int = 22) -> str:
+    """A user's name that fits a figure. Names differ most at their ends, so the middle goes."""
+    start = length // 3
+    return name if len(name) <= length else f"{name[:start]}…{name[start + 1 - length :]}"
+
+
 def show_image(axes: Axes, values: NDArray[Any], title: str = "", **options: Any) -> None:
     """A grey picture without ticks. `options` go to `imshow`."""
     axes.imshow(values, **{"cmap": "gray", "interpolation_stage": "data", **options})

@@ -5,7 +5,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from breastiq.regions.sets import display_window
 from breastiq.report.page import Picture
-from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates
+from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates, short
 from breastiq.report.trial_layout import Layout
 from breastiq.tomography import Filter
 from breastiq.trial.result import TrialResult
@@ -44,8 +44,16 @@ def examples(result: TrialResult, layout: Layout, note: str, *, present: bool) -
             edges = (column - 0.49, column + 0.49, row + 0.49, row - 0.49)
             axes.imshow(condition.examples[int(present)], "gray", vmin=black, vmax=white, extent=edges)
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), frame_on=False)
-    axes.set_xticks(range(columns), layout.labels[:columns], fontsize=9)
-    axes.set_yticks(range(rows), list(layout.series), fontsize=9, rotation=90, va="center")
+    axes.set_xticks(
+        range(columns), [short(label, int(15 * side_in) + 3) for label in layout.labels[:columns]], fontsize=9
+    )
+    axes.set_yticks(
+        range(rows),
+        [short(name, int(13 * side_in)) for name in layout.series],
+        fontsize=9,
+        rotation=90,
+        va="center",
+    )
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     side_mm = result.study.region.pixels * result.study.region.pixel_mm
     return picture(
@@ -63,7 +71,7 @@ def beta(layout: Layout, note: str) -> list[Picture]:
     for name, conditions in layout.series.items():
         fitted = {index: condition.beta for index, condition in enumerate(conditions) if condition.beta}
         if fitted:
-            plot_estimates(axes, list(fitted), list(fitted.values()), fmt="o-", label=name)
+            plot_estimates(axes, list(fitted), list(fitted.values()), fmt="o-", label=short(name, 40))
     layout.label_axis(axes)
     axes.set_ylabel("β")
     axes.legend(frameon=False, fontsize=8)
@@ -82,7 +90,7 @@ def spectra(result: TrialResult, layout: Layout, note: str) -> list[Picture]:
             if spectrum := condition.spectrum:
                 shown = np.array(spectrum.frequency) <= max(highest, spectrum.fit_range[1]) * 1.01
                 axes.loglog(np.array(spectrum.frequency)[shown], np.array(spectrum.power)[shown], label=label)
-        axes.set(title=name, xlabel="Frequency, cycles/mm")
+        axes.set(title=short(name, 80 // len(panels)), xlabel="Frequency, cycles/mm")
         # Plain numbers: typesetting powers of ten costs a second.
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if axis is axes.xaxis else (1, 3)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 
+from breastiq.report.style import short
 from breastiq.trial.result import ConditionResult
 
 MOST_SERIES = 6
@@ -28,7 +29,8 @@ class Layout:
         for condition in conditions:
             name = ", ".join(getattr(condition, factor) for factor in others)
             series.setdefault(name or condition.view, []).append(condition)
-        return cls(levels[along], dict(list(series.items())[:MOST_SERIES]), max(0, len(series) - MOST_SERIES))
+        labels = [short(label, 26) for label in levels[along]]
+        return cls(labels, dict(list(series.items())[:MOST_SERIES]), max(0, len(series) - MOST_SERIES))
 
     @property
     def short_labels(self) -> list[str]:

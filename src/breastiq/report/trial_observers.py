@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from breastiq.observers.models import NPWE
 from breastiq.report.page import Picture
-from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates
+from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates, short
 from breastiq.report.trial_layout import Layout
 from breastiq.trial.observers import REFIT
 from breastiq.trial.result import Prediction, TrialResult, Tuning, spell
@@ -25,12 +25,12 @@ def scores(layout: Layout, observers: Sequence[str], caption: str) -> Picture:
         for index, observer in enumerate(observers):
             shifted = positions + 0.25 * ((index + 0.5) / len(observers) - 0.5)
             estimates = [condition.observers[observer].pc for condition in conditions]
-            plot_estimates(axes, shifted, estimates, fmt="o-", linewidth=1, label=observer)
+            plot_estimates(axes, shifted, estimates, fmt="o-", linewidth=1, label=short(observer))
         readers = np.array([condition.readers_pc for condition in conditions], dtype=float)
         if np.isfinite(readers).any():
             axes.plot(positions, readers, "ks--", markersize=6, label="human readers", zorder=5)
         layout.label_axis(axes)
-        axes.set_title(name, fontsize=10)
+        axes.set_title(short(name, 50), fontsize=10)
     for axes in panels[len(layout.series) :]:
         axes.set_axis_off()
     for axes in panels[::columns]:
@@ -58,7 +58,7 @@ def against_readers(result: TrialResult, observers: Sequence[str], note: str) ->
             if np.ptp(human) > 0:
                 ends = np.array([human.min(), human.max()])
                 axes.plot(ends, np.polyval(np.polyfit(human, model, 1), ends), color=points.get_color())
-        axes.set_title(observer, fontsize=10)
+        axes.set_title(short(observer), fontsize=10)
         axes.set_xlabel("Human readers")
     for axes in panels:
         _diagonal(axes)

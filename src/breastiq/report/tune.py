@@ -1,7 +1,7 @@
 """The report of an observer fitted to human scores."""
 
 from breastiq.detectability.observe_tuning import Tuning
-from breastiq.report.page import Banner, Block, Heading, Table
+from breastiq.report.page import Banner, Block, Heading, Table, Text
 from breastiq.report.style import COLOURS, figure, picture
 
 
@@ -23,6 +23,7 @@ def blocks(result: Tuning) -> list[Block]:
     return [
         Heading("An observer fitted to human scores", 1),
         Banner(f"{best}. The error on a condition left out of the fit is {result.left_out_rmse:.3f} (RMSE)."),
+        *[Text("The regions are simulated.")] * result.simulated,
         Table(result.summary()),
         picture(canvas, "The observer against the readers, and the error of each setting tried."),
         Table(result.tables()["conditions"], "Proportion correct by condition."),

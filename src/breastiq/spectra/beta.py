@@ -155,7 +155,7 @@ def _band(frequency: NDArray[np.float64], rings: Rings, fit_range: tuple[float, 
     band = np.flatnonzero((frequency >= low) & (frequency <= high) & (rings.nominal > 0))
     if len(band) < _FEWEST_RINGS:
         raise InputError(
-            f"Regions {1 / rings.width:.3g} mm wide resolve only {len(band)} frequencies from {low:g} to "
+            f"Regions {1 / rings.width:.3g} mm wide resolve {len(band)} of the frequencies from {low:g} to "
             f"{high:g} cycles/mm, and a fit needs {_FEWEST_RINGS}. Use larger regions, or a wider fit "
             "range such as {:.2g} to {:.2g}.".format(*resolved_range(rings))
         )

@@ -54,7 +54,8 @@ class Table:
     def require(self, *aliases: str) -> str:
         if (column := self.find(*aliases)) is None:
             names = " or ".join(map(repr, aliases))
-            raise InputError(f"{self.name}: no column named {names}. {suggest(aliases[0], self.columns)}")
+            hint = suggest(aliases[0], self.columns, listed_as="Its columns")
+            raise InputError(f"{self.name}: no column named {names}. {hint}")
         return column
 
     def with_header_as_data(self) -> "Table":

@@ -67,6 +67,7 @@ class SeverityFit(Result):
     agreement: dict[str, Estimate]
     readers: tuple[str, ...]
     views: tuple[FittedView, ...]
+    simulated: bool
 
     def summary(self) -> list[Row]:
         return [
@@ -182,6 +183,7 @@ def fit_severity(
             Band(low_per_mm=low, high_per_mm=high, r_squared=value)
             for (low, high), value in zip(bands, band_r_squared(x, sample.mean, in_paper), strict=True)
         ),
+        simulated=any(m.view.simulated for m in measured),
         density_from="table" if from_table else "images" if DENSITY in in_paper else None,
         area_spearman=findings.area_correlations(in_band[:, AREA], readings.area_category[rows], sample),
         retake_auc=findings.retake_auc(np.array(saved.left_out), retake, sample),
