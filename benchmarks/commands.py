@@ -188,5 +188,5 @@ if __name__ == "__main__":
             for name, _, done in measure(0, cold=True):
                 rows[name]["cold"] = f"{done.seconds:.1f} s"
         for name, label, done in measure(SIZES.index(size)):
-            rows[name][size] = f"{done.seconds:.1f} s, {done.peak_mb:.0f} MB ({label})"
+            rows[name][size] = f"{done.seconds:.2f} s, {done.peak_mb:.0f} MB ({label})"
     print_table("Every command", [{"job": name, **row} for name, row in rows.items()])

@@ -89,6 +89,8 @@ def _next_result(pending: deque[Future[Output]]) -> Output:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Starting threads costs half a millisecond, so they are kept. A forked process needs its own."""
+    # Having seen a block this large freed, glibc reuses smaller ones instead of mapping fresh pages for each.
+    bytes(30_000_000)
     return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "serial", True))
 
 
