@@ -79,14 +79,17 @@ class LaguerreGauss(ChannelSet):
 
     def _draw(self, grid: Grid) -> Floats:
         assert self.width is not None
-        argument = 2 * np.pi * grid.squared_radius() / self.width**2
-        channels = np.empty((self.count, *grid.shape))
+        # Rows at one distance from the centre are alike, and are drawn once.
+        *outer, down, across = (offset**2 for offset in grid.offsets())
+        distances, rows = np.unique(down.ravel(), return_inverse=True)
+        argument = 2 * np.pi * (sum(outer) + distances[:, None] + across) / self.width**2
+        channels = np.empty((self.count, *argument.shape))
         channels[0] = math.sqrt(2) / self.width * np.exp(-np.minimum(argument / 2, 600))
         for j in range(1, self.count):
             np.multiply((2 * j - 1 - argument) / j, channels[j - 1], out=channels[j])
             if j > 1:
                 channels[j] -= (j - 1) / j * channels[j - 2]
-        return channels
+        return channels.take(rows, axis=-2)
 
 
 class Gabor(ChannelSet):

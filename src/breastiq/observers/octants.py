@@ -18,7 +18,7 @@ def is_round(images: Floats) -> bool:
     if images.ndim != 3 or images.shape[1] != images.shape[2]:
         return False
     flat = images.reshape(len(images), -1)
-    norms = np.sqrt(np.einsum("ij,ij->i", flat, flat))
+    norms = np.sqrt(np.vecdot(flat, flat))
     mixture = np.tensordot(np.sqrt(np.arange(2, len(images) + 2) + np.pi) / (norms + 1e-300), images, 1)
     return all(np.abs(mixture - other).max() < 1e-13 for other in (mixture[::-1], mixture.T))
 
