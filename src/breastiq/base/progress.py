@@ -1,7 +1,7 @@
 """Progress of long jobs. The library only announces it; the command line shows it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
@@ -19,6 +19,11 @@ def listen(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """Keep the steps within one item from hiding the progress of the whole."""
+    return listen(lambda *_: None)
 
 
 def announce(step: str, done: int = 0, total: int | None = None) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from breastiq.base.errors import InputError
-from breastiq.base.outputs import written_files
 from breastiq.cli.common import AsJson, Out, Overwrite, Seed, Sheet, deliver
 from breastiq.reading.results import study_results
+from breastiq.report.folder import is_part_of_result
 
 
 def command(
@@ -26,8 +26,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Analyse a study's readings, or a table of right and wrong answers made elsewhere."""
-    beside = out and out.resolve() == source.resolve().parent
-    if beside and source.name in written_files(source.resolve().parent).get("result: reading", {}):
+    if out and out.resolve() == source.resolve().parent and is_part_of_result(out / source.name, "reading"):
         raise InputError(f"{source} would be lost with the results that it is part of. Choose another --out.")
     deliver(
         lambda: study_results(source, by=by or (), sheet=sheet, seed=seed),

@@ -10,7 +10,7 @@ import numpy as np
 
 from breastiq.base.errors import InputError, choose, fold, suggest
 from breastiq.base.frozen import Frozen
-from breastiq.base.progress import listen, track
+from breastiq.base.progress import quietly, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.base.settings import parse_settings
@@ -157,7 +157,7 @@ def _predictions(
         if row == order[0]:
             memo.clear()
         own = settings.model_copy(update={"observer": observers[row]})
-        with listen(lambda *_: None):  # One candidate's steps would hide how many are left.
+        with quietly():
             scores = read_condition(conditions[column], own, seed=seed, memo=memo).scores
             predicted[row, column] = proportion_correct(scores, settings.alternatives, seed=seed)
     return predicted

@@ -82,6 +82,11 @@ def why_not_standard(header: Header) -> str | None:
     return next((reason for applies, reason in reasons if applies), None)
 
 
+def hanging_place(label: str | None) -> int:
+    """Where a view is shown: the four screening views first, and then any other."""
+    return HANGING.index(label) if label in HANGING else len(HANGING)
+
+
 def group_exams(images: Iterable[ImageFile]) -> list[Exam]:
     """DICOM by study. Other files by folder and by what their names hold besides side and view.
 

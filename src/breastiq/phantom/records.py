@@ -18,6 +18,7 @@ from breastiq.regions.layout import Layout, Pose, Target
 
 STEP_MM = 0.2
 PLANES = 5
+MIDDLE_THREE = slice(PLANES // 2 - 1, PLANES // 2 + 2)
 ROI_LIMITS_MM = (6.0, 60.0)
 
 

@@ -47,7 +47,7 @@ class Search:
         self.grid, self.layout, self.settings, self.polarity = grid, layout, settings, polarity
         self.landmarks = layout.landmarks_mm
         self.needed = max(MIN_LANDMARKS, len(self.landmarks) // 2 + 1)
-        self.clusters = layout.targets_mm[[target.kind == "calcifications" for target in layout.targets]]
+        self.clusters = _clusters_mm(layout)
         self.radius_mm = landmark_radius_mm(layout)
         self.sightings = NOTHING
         self.matches: list[_Match] = []
@@ -227,6 +227,10 @@ class Search:
         return bool(np.abs(flat(first.place(places) - second.place(places))).max() > MAX_TARGET_ERROR_MM)
 
 
+def _clusters_mm(layout: Layout) -> Floats:
+    return layout.targets_mm[[target.kind == "calcifications" for target in layout.targets]]
+
+
 def _way(pose: Pose) -> str:
     return f"{'mirrored and ' * pose.mirrored}turned {round(pose.rotation_deg)} degrees"
 
@@ -243,7 +247,7 @@ def _rivals(match: _Match, best: _Match) -> bool:
 
 def landmark_radius_mm(layout: Layout) -> float:
     """How far a landmark's grains may lie from its centre without reaching the next dense object."""
-    dense = flat(layout.targets_mm[[target.kind == "calcifications" for target in layout.targets]])
+    dense = flat(_clusters_mm(layout))
     marks = flat(layout.landmarks_mm)
     gaps = np.abs(marks[:, None] - np.r_[marks, dense])
     return float(np.clip(0.45 * gaps[gaps > 2].min(initial=np.inf), 1.5, CLUSTER_RADIUS_MM))

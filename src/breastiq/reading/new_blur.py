@@ -12,7 +12,7 @@ from breastiq.base.progress import track
 from breastiq.base.seeds import generator
 from breastiq.base.threads import thread_imap
 from breastiq.images import Exposure, Response, Skipped, find_images, group_exams
-from breastiq.images.exams import HANGING, NOT_MAMMOGRAMS
+from breastiq.images.exams import NOT_MAMMOGRAMS, hanging_place
 from breastiq.images.limits import MAX_IMAGE_THREADS
 from breastiq.reading.design import Design, Item, ShownExam, View
 from breastiq.reading.presentation import present
@@ -88,7 +88,7 @@ def make_blur_study(
 
 
 def _hanging_order(exposure: Exposure) -> tuple[int, int]:
-    return exposure.retake, HANGING.index(exposure.label) if exposure.label in HANGING else len(HANGING)
+    return exposure.retake, hanging_place(exposure.label)
 
 
 def _view(exposure: Exposure, pixel_mm: float | None, response: Response | None) -> tuple[View, bytes]:

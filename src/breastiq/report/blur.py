@@ -10,7 +10,7 @@ from breastiq.base.settings import parse_settings
 from breastiq.blur import BlurCheck, BlurSettings, ExamVerdict, ViewAnalysis, ViewVerdict, compare_views
 from breastiq.blur.check import note_on
 from breastiq.blur.paper import COMMON_PER_MM, scaled_spectra
-from breastiq.images.exams import HANGING
+from breastiq.images.exams import hanging_place
 from breastiq.report.blur_overlay import MOTION_SCALE_MM, frame_for, magnitude_jpeg, overlay_jpeg
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, Table, Text
 from breastiq.report.style import figure, picture, short, show_image
@@ -39,7 +39,10 @@ def blocks(result: BlurCheck) -> list[Block]:
         page += _overview(result)
     for index in sorted(result.pictured, key=lambda i: (result.exams[i].verdict != "blurred", i)):
         exam = result.exams[index]
-        pairs = sorted(zip(exam.views, result.pictured[index], strict=True), key=_hanging_order)
+        pairs = sorted(
+            zip(exam.views, result.pictured[index], strict=True),
+            key=lambda pair: hanging_place(pair[0].label),
+        )
         page += [Heading(exam.name)] if several else []
         page += _exam(exam, pairs)
         page += [] if several else [Text(f"{_KEY} {result.notice}")]
@@ -57,10 +60,6 @@ def _overview(result: BlurCheck) -> list[Block]:
     tone = _TONES[next(verdict for verdict in ("blurred", "not_assessed", "sharp") if counts[verdict])]
     shown = f"Pictured: {len(result.pictured)}, blurred ones first. The table at the end has every view."
     return [Banner(text, tone), Text(f"{shown} {_KEY} {result.notice}")]
-
-
-def _hanging_order(pair: Pair) -> int:
-    return HANGING.index(pair[0].label) if pair[0].label in HANGING else len(HANGING)
 
 
 def _exam(exam: ExamVerdict, pairs: list[Pair]) -> list[Block]:

@@ -22,7 +22,7 @@ def write_result(result: Result, folder: str | PathLike[str], *, overwrite: bool
     """Write what `--out` does. Returns warnings of tables in the folder that are not from this result."""
     from breastiq.report.catalogue import report_name, result_page
 
-    folder, job = Path(folder), f"result: {report_name(result)}"
+    folder, job = Path(folder), _job(report_name(result))
     tables = {f"{name}.csv": rows for name, rows in result.tables().items()}
     known = {name for files in written_files(folder).values() for name in files}
     # A copy of a result's folder may have lost its record.
@@ -39,6 +39,15 @@ def write_result(result: Result, folder: str | PathLike[str], *, overwrite: bool
     # Another command's tables stay, since they may be this one's input.
     others = [name for name in known - written_files(folder)[job].keys() if name.endswith(".csv")]
     return warnings + left_over(folder, sorted(name for name in others if (folder / name).exists()))
+
+
+def is_part_of_result(path: Path, report: str) -> bool:
+    """Whether the file was written with a result that has this report, and so would go with it."""
+    return path.name in written_files(path.parent).get(_job(report), {})
+
+
+def _job(report: str) -> str:
+    return f"result: {report}"
 
 
 def _refuse_users_files(paths: list[Path]) -> None:

@@ -100,11 +100,10 @@ def _by_target(result: PhantomDesign, label: str, cells: Sequence[Cell]) -> dict
 def _training(result: PhantomDesign) -> Table:
     rows: list[Row] = []
     for study in result.training:
-        needed = [course.limit for course in study.courses]
         for label, counts in (
-            ("scans by the paper's rule", needed),
-            ("their absent regions", [round(scans * study.absent_per_scan) for scans in needed]),
-            ("their present regions", [3 * scans for scans in needed]),
+            ("scans by the paper's rule", [course.limit for course in study.courses]),
+            ("their absent regions", list(map(study.absent_regions, study.courses))),
+            ("their present regions", list(map(study.present_regions, study.courses))),
             ("scans to be within 0.02", study.close),
         ):
             mean = f"{sum(counts) / len(counts):.1f}"
@@ -118,7 +117,7 @@ def _bias(result: PhantomDesign) -> Table:
         for study in result.bias
         for label, cells in (
             ("bias tolerated", [f"{course.limit}/{study.scans}" for course in study.courses]),
-            ("gain at full bias", [f"{course.pc[-1] - course.pc[0]:+.3f}" for course in study.courses]),
+            ("gain at full bias", [f"{course.gain:+.3f}" for course in study.courses]),
         )
     ]
     return Table(rows, "What reading the training scans adds. Scoring never does so (Table 6).")

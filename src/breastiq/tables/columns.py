@@ -17,29 +17,32 @@ _CASES = (
 )
 _COUNTERS = re.compile(r"(trial|row|index)(id|no\.?|nr|number)?|id|no\.?|nr|#")
 _READERS = ("reader", "rater", "observer", "judge", "radiologist", "annotator", "coder")
+_CASE_HEADINGS, _READER_HEADINGS = (
+    [name + suffix for name in names for suffix in _SUFFIXES] for names in (_CASES, _READERS)
+)
 _REMARKS = re.compile(r"(comment|note|remark)s?")
 
 
 def reader_column(table: Table) -> str | None:
     """None in a wide table, even one whose columns are Reader (A) and Reader (B)."""
     try:
-        return table.find(*(name + suffix for name in _READERS for suffix in _SUFFIXES))
+        return table.find(*_READER_HEADINGS)
     except InputError:
         return None
 
 
 def case_columns(table: Table) -> list[str]:
     """The columns whose names say that they identify a case, the most telling first."""
-    found = (table.find(name + suffix) for name in _CASES for suffix in _SUFFIXES)
+    found = map(table.find, _CASE_HEADINGS)
     return list(dict.fromkeys(column for column in found if column))
 
 
 def names_readers(heading: str) -> bool:
-    return any(fold(heading) == name + suffix for name in _READERS for suffix in _SUFFIXES)
+    return fold(heading) in _READER_HEADINGS
 
 
 def names_cases(heading: str) -> bool:
-    return any(fold(heading) == name + suffix for name in _CASES for suffix in _SUFFIXES)
+    return fold(heading) in _CASE_HEADINGS
 
 
 def without_counters(columns: Sequence[str]) -> list[str]:

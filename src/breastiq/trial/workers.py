@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from breastiq.base.errors import InputError, require_extra
 from breastiq.base.memory import memory_bytes
-from breastiq.base.progress import announce, listen
+from breastiq.base.progress import announce, quietly
 from breastiq.base.threads import serial, thread_imap
 from breastiq.base.version import VERSION
 from breastiq.trial.pipeline import Pipeline, Recipe
@@ -36,7 +36,7 @@ def local_workers(recipe: Recipe) -> Iterator[Workers]:
     at_once = max(1, memory_bytes() // (2 * pipeline.case_bytes))
 
     def case(job: tuple[Batch, int]) -> Images:
-        with listen(lambda *_: None):  # A case's own steps would reset the estimate of the time left.
+        with quietly():
             return pipeline.case(job[0].group, job[1], present=job[0].present)
 
     def make(batches: Sequence[Batch]) -> Iterator[tuple[Batch, Images]]:

@@ -17,6 +17,7 @@ from breastiq.tables import Table
 from breastiq.tables.human_scores import row_scores, stated_alternatives
 
 _DIAMETER_TOLERANCE = 0.03
+_DOSE_COLUMNS = ("mas", "dose", "dose_level", "group")
 _MAS = re.compile(r"(\d+(?:\.\d+)?)\s*(?:mAs)?", re.IGNORECASE)
 
 
@@ -109,7 +110,7 @@ def human_scores(
             f"{table.name}: {len(lost)} row(s), from row {table.line_numbers[lost[0]]}, match no target "
             "or no dose of these scans, and were left out."
         )
-    if len(doses) > 1 and not table.find("mas", "dose", "dose_level", "group"):
+    if len(doses) > 1 and not table.find(*_DOSE_COLUMNS):
         notes.append(f"{table.name} gives no dose, so its scores are taken to be at {next(iter(doses))}.")
     return HumanScores(tuple(scores), any(fold(name).startswith("simulated") for name in readers), (*notes,))
 
@@ -150,7 +151,7 @@ def _target_names(table: Table, targets: Sequence[Target], kind: str) -> list[st
 
 def _level_names(table: Table, doses: dict[str, float | None], tolerance: float) -> list[str]:
     """Each row's dose level, by its mAs or else its name. A row about another dose gives ""."""
-    column = table.find("mas", "dose", "dose_level", "group")
+    column = table.find(*_DOSE_COLUMNS)
     if column is None:
         return [next(iter(doses))] * len(table)
     labels = [text.rpartition(", ")[2] for text in table.texts(column)]

@@ -12,7 +12,7 @@ from breastiq.base.threads import thread_map
 from breastiq.observers.channels import Channels, DifferenceOfGaussians, Gabor
 from breastiq.phantom.grid import Floats
 from breastiq.phantom.outputs import without_trend
-from breastiq.phantom.records import PLANES, ScanRecord
+from breastiq.phantom.records import MIDDLE_THREE, PLANES, ScanRecord
 
 _NEGLIGIBLE = 1e-10
 # The narrowest channels are differences of nearly equal Gaussians, which must be kept to rounding error.
@@ -120,7 +120,7 @@ class FoldedRegions:
 
 def _regions(record: ScanRecord) -> Floats:
     middle, backgrounds = PLANES // 2, record.backgrounds
-    trained_on = record.masses[:, middle - 1 : middle + 2].mean(axis=1, dtype=np.float64)
+    trained_on = record.masses[:, MIDDLE_THREE].mean(axis=1, dtype=np.float64)
     return np.concatenate(
         [record.masses[:, middle], trained_on, backgrounds.reshape(-1, *backgrounds.shape[2:])]
     )

@@ -58,6 +58,10 @@ class Course(Frozen):
     band: Estimate
     limit: int
 
+    @property
+    def gain(self) -> float:
+        return self.pc[-1] - self.pc[0]
+
 
 class TrainingStudy(Frozen):
     signal: str
@@ -70,6 +74,12 @@ class TrainingStudy(Frozen):
     @property
     def needed(self) -> float:
         return float(np.mean([course.limit for course in self.courses]))
+
+    def absent_regions(self, course: Course) -> int:
+        return round(course.limit * self.absent_per_scan)
+
+    def present_regions(self, course: Course) -> int:
+        return 3 * course.limit
 
 
 class BiasStudy(Frozen):
@@ -147,7 +157,7 @@ class PhantomDesign(Result):
             close = f"{max(study.close)} keep every score within 0.02 of that with {study.scans[-1]}"
             yield f"training scans, {study.signal}", f"{close}; {study.needed:.1f} by the paper's rule"
         for bias in self.bias:
-            gain = np.mean([course.pc[-1] - course.pc[0] for course in bias.courses])
+            gain = np.mean([course.gain for course in bias.courses])
             yield "training bias", f"reading the training scans adds {gain:+.3f} at {bias.dose}"
         if self.reproducibility:
             spread = np.mean([repeats.model_sd for repeats in self.reproducibility])
@@ -210,8 +220,8 @@ class PhantomDesign(Result):
                 "signal": study.signal,
                 "target": target.name,
                 "scans_needed": course.limit,
-                "absent_regions": round(course.limit * study.absent_per_scan),
-                "present_regions": 3 * course.limit,
+                "absent_regions": study.absent_regions(course),
+                "present_regions": study.present_regions(course),
                 "scans_to_be_within_0.02": close,
             }
             for study in self.training
@@ -225,7 +235,7 @@ class PhantomDesign(Result):
                 "target": target.name,
                 "shared_scans_tolerated": course.limit,
                 "of": bias.scans,
-                "gain_at_full_bias": course.pc[-1] - course.pc[0],
+                "gain_at_full_bias": course.gain,
             }
             for bias in self.bias
             for target, course in zip(self.targets, bias.courses, strict=True)

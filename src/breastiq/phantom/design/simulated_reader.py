@@ -12,12 +12,10 @@ from breastiq.observers.outputs import channel_outputs
 from breastiq.observers.signals import gaussian_blob
 from breastiq.phantom.design.humans import HumanScore
 from breastiq.phantom.design.plan import crossed
-from breastiq.phantom.records import PLANES, ScanRecord
+from breastiq.phantom.records import MIDDLE_THREE, ScanRecord
 from breastiq.regions.layout import Target
 from breastiq.stats.sampled_trials import sampled_trials
 from breastiq.stats.scores import Scores
-
-_MIDDLE = slice(PLANES // 2 - 1, PLANES // 2 + 2)
 
 
 class SimulatedReader(Settings):
@@ -40,8 +38,12 @@ class SimulatedReader(Settings):
         shape, step_mm = records[0].backgrounds.shape[-2:], records[0].step_mm
         blobs = np.array([gaussian_blob(shape, target.diameter_mm, step_mm) for target in targets])
         templates = eye_template(blobs, step_mm, self.eye_c)
-        present = [np.diag(channel_outputs(r.masses[:, _MIDDLE].mean(axis=1), templates)) for r in records]
-        absent = [channel_outputs(r.backgrounds[r.usable, _MIDDLE].mean(axis=1), templates) for r in records]
+        present = [
+            np.diag(channel_outputs(r.masses[:, MIDDLE_THREE].mean(axis=1), templates)) for r in records
+        ]
+        absent = [
+            channel_outputs(r.backgrounds[r.usable, MIDDLE_THREE].mean(axis=1), templates) for r in records
+        ]
         for repeat, (_, scans) in enumerate(crossed(range(len(records)), size), start=1):
             shown = np.array([present[scan] for scan in scans])
             rivals = np.concatenate([absent[scan] for scan in scans])

@@ -15,7 +15,7 @@ from breastiq.phantom.design.settings import DesignSettings, SignalName
 from breastiq.phantom.design.signals import NEEDS, Images, observers_expecting
 from breastiq.phantom.observer import PhantomObserver
 from breastiq.phantom.outputs import without_trend
-from breastiq.phantom.records import PLANES
+from breastiq.phantom.records import MIDDLE_THREE
 
 
 def run_studies(
@@ -84,8 +84,7 @@ def _training(
 def _pictures(level: Level, images: Images) -> dict[str, Any]:
     """Each expected signal of the largest target."""
     index = int(np.argmax([target.diameter_mm for target in level.layout.targets]))
-    planes = slice(PLANES // 2 - 1, PLANES // 2 + 2)
-    trained = np.mean([record.masses[index, planes] for record in level.records], axis=(0, 1))
+    trained = np.mean([record.masses[index, MIDDLE_THREE] for record in level.records], axis=(0, 1))
     name = level.layout.targets[index].name
     return {"trained": without_trend(trained, 1)} | {signal: own[name] for signal, own in images.items()}
 

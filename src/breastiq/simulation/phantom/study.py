@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from breastiq.base.errors import InputError
-from breastiq.base.progress import listen, track
+from breastiq.base.progress import quietly, track
 from breastiq.base.seeds import generator
 from breastiq.regions.layout import Pose
 from breastiq.simulation.phantom.contents import present_targets
@@ -91,7 +91,7 @@ def plan_study(
         random = generator(seed, "phantom study", number, str(float(batch[0])))
         x, y, z, angle = random.uniform(-1, 1, 4) * moves
         exposure = np.exp(_EXPOSURE_SCATTER * random.standard_normal())
-        with listen(lambda *_: None):  # One scan's own steps would hide the study's progress.
+        with quietly():
             return simulate_doses(
                 phantom,
                 system,
