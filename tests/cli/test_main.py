@@ -35,6 +35,15 @@ def test_results_are_not_overwritten_unasked(cli, tmp_path):
     assert (out / "result.json").read_bytes() != first
 
 
+def test_ctrl_c_during_the_job_leaves_no_output(cli, monkeypatch, tmp_path):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("breastiq.cli.blur_check.check_blur", interrupt)
+    run = cli("blur", "check", tmp_path, "--out", tmp_path / "out")
+    assert (run.code, run.err.strip(), list(tmp_path.iterdir())) == (130, "", [])
+
+
 def test_an_output_folder_that_cannot_be_made_is_refused_before_the_work(cli, tmp_path):
     (tmp_path / "file").touch()
     run = cli("agreement", tmp_path / "lost.csv", "--out", tmp_path / "file" / "out")

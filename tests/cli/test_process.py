@@ -22,6 +22,7 @@ def swallowed(*_, **__):
     Callback()
     for _ in range(1000):
         time.sleep(0.01)
+    print("It ran on.")
 
 def disguised(*_, **__):
     try:
