@@ -1,8 +1,4 @@
-"""The three users' walk-throughs, run from the pages themselves."""
-
-import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -10,55 +6,11 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.fixture
-def follow(cli, tmp_path, monkeypatch):
-    """Run a page's commands and Python in order, and give a reader of the results."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(page):
-        text, names = (DOCS / page).read_text(encoding="utf-8"), {}
-        for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-            if language == "python":
-                exec(block, names)
-            for line in re.findall(r"^(?:\$ )?breastiq (.*)", block, re.MULTILINE):
-                done = cli(*shlex.split(line, comments=True))
-                assert done.code == 0, f"{line}: {done.err}"
-        return lambda folder: json.loads(Path(folder, "result.json").read_text(encoding="utf-8"))
-
-    return run
-
-
-def test_the_screening_unit(follow):
-    (exam,) = follow("blur.md")("exam-report")["exams"]
-    blurred = {view["file"]: view["motion_mm"] for view in exam["views"] if view["verdict"] != "sharp"}
-    assert blurred == {"L-CC.dcm": pytest.approx(0.7, abs=0.1)}
-
-
-def test_the_physicist(follow):
-    low, high = follow("phantom.md")("scores")["groups"]
-    assert {scan["status"] for scan in low["scans"] + high["scans"]} == {"scored"}
-    assert high["thresholds"]["calcifications"]["value"] < low["thresholds"]["calcifications"]["value"]
-
-
-def test_routine_quality_control(follow):
-    result = follow("qc.md")
-    assert [one["test"] for one in result("week-1")["measurements"]] == ["acr", "iaea"]
-    assert list(result("units")["units"].values()) == ["failed"]
-
-
 def test_the_researcher(follow, cli):
     assert cli("simulate", "exam", "--out", "mammograms").code == 0
     result = follow("detectability.md")
     assert result("observed")["pc"]["low"] > 0.25
     assert result("spectrum")["beta"]["value"] == pytest.approx(3, abs=0.3)
-
-
-def test_the_physics_engine(follow):
-    follow("physics.md")
-
-
-def test_the_python_api(follow):
-    assert follow("api.md")("observed")["pc"]["low"] > 0.25
 
 
 def test_the_question_of_which_modality(cli, tmp_path, monkeypatch):
