@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from breastiq.base.device import require_cpu
 from breastiq.base.errors import InputError
 from breastiq.base.memory import require_memory
 from breastiq.images.pixels import Spacing, Volume
@@ -20,16 +19,13 @@ from breastiq.tomography.grid import Grid, placed_grid
 _PLACE_IT = "Check the volume's voxel_mm and centre_mm (z, y, x), and the geometry's distances."
 
 
-def project(
-    volume: Volume, geometry: Geometry, *, out: NDArray[Any] | None = None, device: str = "cpu"
-) -> NDArray[Any]:
+def project(volume: Volume, geometry: Geometry, *, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Exact line integrals from the source to each pixel's centre: float32 (view, row, column).
 
     The values of `volume` are in 1/mm and constant within each voxel (Siddon 1985). One ray a pixel
     aliases detail finer than the pixels, and a ray that lies in a voxel face takes the higher side.
     With `out`, the integrals are added to it and only the volume's shadow is touched.
     """
-    require_cpu(device)
     if not isinstance(volume, Volume):
         raise InputError("project needs the voxel size too. Pass Volume(values, voxel_mm=...).")
     rays = RayGrid(geometry, Grid(volume.shape, volume.voxel_mm, volume.centre_mm))

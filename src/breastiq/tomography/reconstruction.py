@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from breastiq.base.device import require_cpu
 from breastiq.base.errors import InputError, choose
 from breastiq.base.memory import require_memory
 from breastiq.base.progress import track
@@ -134,7 +133,6 @@ def fdk(
     window: Window = "ram-lak",
     interpolation: str = "linear",
     fold: int = 8,
-    device: str = "cpu",
 ) -> Volume:
     """Filtered back-projection (Feldkamp, Davis and Kress 1984) of line integrals (view, row, column).
 
@@ -146,7 +144,6 @@ def fdk(
     plane of the orbit and drift as the cone widens. Tomosynthesis lacks most directions: only the middle
     of a round object at the pivot's height has its true value.
     """
-    require_cpu(device)
     grid = placed_grid(geometry, shape, voxel_mm, centre_mm)
     plan = FdkPlan(geometry, [grid], [Filter(window, interpolation, fold)])
     return Volume(plan.reconstruct(projections)[0][0], grid.voxel_mm, grid.centre_mm)

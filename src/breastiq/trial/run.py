@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from breastiq.base.device import require_cpu
 from breastiq.base.errors import InputError
 from breastiq.base.jobs import job
 from breastiq.base.options import (
@@ -78,7 +77,6 @@ def run_trial(
     scheduler: Annotated[
         str | None, Option("Simulate on this Dask scheduler's workers.", "ADDRESS", group="Computing")
     ] = None,
-    device: Annotated[str, Option("Only cpu runs in this release.", group="Computing")] = "cpu",
     report: bool = False,
 ) -> TrialResult:
     """Run a virtual trial. Run it again to resume one that was stopped.
@@ -93,7 +91,6 @@ def run_trial(
     >>> list(result.conditions[0].observers)
     ['npwe']
     """
-    require_cpu(device)
     notes: list[str] = []
     if readers and not isinstance(readers, Readers):
         pc, alternatives, rows = read_human_scores(Path(readers), sheet, columns)
