@@ -1,10 +1,13 @@
 """Every command and main Python call on a small input, a usual one and ten times the usual.
 
-Each is a process of its own, so start-up counts. "Cold" is the small job with no compiled kernels.
-Name sizes to run only those: small, usual, tenfold. A server is timed until its first page; node.py and
-reading.py load the servers.
+python benchmarks/commands.py [cold] [small] [usual] [tenfold] [FAMILY ...]
+
+Each is a process of its own, so start-up counts. "Cold" is the small job with no compiled kernels and no
+cached physics. A family is one of the functions in FAMILIES. A server is timed until its first page; node.py
+and reading.py load the servers.
 """
 
+import os
 import sys
 import tempfile
 from collections import defaultdict
@@ -15,14 +18,16 @@ from pathlib import Path
 
 import numpy as np
 from harness import print_table, run_command, run_process
+from physics import TECHNIQUE, write_headers
 
+from breastiq import measure_qc, physics, tomography, update_qc_history, write_qc
 from breastiq.base.rows import write_csv
 from breastiq.phantom import score_phantom, update_history
 from breastiq.regions.sets import RegionSet, write_region_set
 from breastiq.simulation.exam.views import VIEWS, ExamSettings, write_exam
 from breastiq.simulation.motion import Motion
 
-SIZES = ("small", "usual", "tenfold")
+SIZES = {"cold": 0, "small": 0, "usual": 1, "tenfold": 2}
 SEED = 86_420  # Used nowhere else.
 SMALL_BREAST = "field_mm = [130, 80]\nwidth_mm = 110\ndepth_mm = 65\npixel_mm = 0.1\n"
 STUDY = """
@@ -30,6 +35,17 @@ anatomy.voxels = 64
 scanner = {{ views = 100, detector_shape = [64, 64] }}
 region.pixels = 64
 spectrum.fit_range = [0.15, 0.8]
+cases = {{ training = {0}, test_present = {0}, test_absent = {0} }}
+"""
+BREAST_STUDY = """
+population = [{{ name = "scattered", thickness_mm = 48, glandular_fraction = 0.2 }}]
+scanners = [
+    {{ name = "2D", system = "ge-essential", modality = "mammography" }},
+    {{ name = "sweep", system = "ge-essential", modality = "tomosynthesis" }},
+]
+doses = [{{ mean_glandular_mgy = 1.3 }}]
+lesions = [{{ kind = "mass", diameter_mm = 3 }}]
+region = {{ pixels = 64, pixel_mm = 0.1 }}
 cases = {{ training = {0}, test_present = {0}, test_absent = {0} }}
 """
 FIRST_PAGE = """
@@ -48,6 +64,10 @@ with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
 def python(function, arguments="", setup="pass"):
     code = f"import numpy as np; import breastiq as b; {setup}; b.{function}({arguments})"
     return f"Python: `{function}`", [sys.executable, "-c", code]
+
+
+def command(words):
+    return [sys.executable, "-m", "breastiq", *words.split()]
 
 
 def server(name, arguments):
@@ -109,6 +129,15 @@ def tables(size):
         write_csv(Path(f"{name}.csv"), rows)
     yield f"{count} cases, 5 readers", "agreement scores.csv"
     yield f"{count} cases, 5 readers", "read results trials.csv"
+    ratings = [
+        {"case": case, "reader": reader, "condition": mode, "truth": case % 2, "score": round(score, 2)}
+        for mode in (0, 1)
+        for (case, reader), noise in np.ndenumerate(scores + rng.normal(size=scores.shape))
+        for score in [noise + (2 + mode / 2) * (case % 2)]
+    ]
+    write_csv(Path("ratings.csv"), ratings)
+    yield f"{count} cases, 5 readers", "roc ratings.csv"
+    yield f"{count} cases, 5 readers", "roc ratings.csv --out roc"
 
 
 def computed_tomography(size):
@@ -127,6 +156,56 @@ def computed_tomography(size):
         f"{views} views",
         python("tomography.fdk", f"{scan}, g, shape=(99, 120, 120), voxel_mm=0.2", scanner),
     )
+
+
+def breast_trial(size):
+    cases = (10, 40, 400)[size]
+    Path("study.toml").write_text(BREAST_STUDY.format(cases))
+    yield f"{4 * cases} breasts", ("`trial run`, 2D and sweep", command("trial run study.toml --out trial"))
+
+
+def reconstruction(size):
+    """Ten times the work is ten times the views in CT, and ten times the pixels in a sweep."""
+    scans = {
+        "CT": ("breast-ct", {"views": (40, 200, 2000)[size], "pixel_mm": (3.1, 1.1, 1.1)[size]}, [0, 0, 0]),
+        "sweep": ("siemens-inspiration", {"pixel_mm": (1.3, 0.27, 0.085)[size]}, [0, 0, 45]),
+    }
+    for name, (system, changes, centre) in scans.items():
+        geometry = physics.load_system(system, **changes).geometry()
+        scan = tomography.project_ellipsoids([centre], [[60, 70, 22]], [0.05], geometry)
+        np.save("scan.npy", scan)
+        options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in changes.items())
+        options += " --thickness-mm 50" * (name == "sweep")
+        for method in ("fdk", "sart"):
+            job = f"reconstruct scan.npy --system {system} {options} --method {method} --out {name}-{method}"
+            yield " x ".join(map(str, scan.shape)), (f"`reconstruct`, {name}, {method.upper()}", command(job))
+
+
+def doses(size):
+    count = (4, 1000, 10_000)[size]
+    write_headers(Path("headers"), count, SEED)
+    if size == 0:
+        yield "a technique", ("`dose`, options", command(" ".join(["dose", *TECHNIQUE])))
+    yield f"{count} headers", "dose headers"
+    yield f"{count} headers", "dose headers --out doses"
+
+
+def routine_tests(size):
+    small = "--object iaea --pixel-mm 0.1 --field-mm 240 180"
+    if size < 2:
+        label = ("1 small image", "7 objects")[size]
+        yield label, f"simulate qc --out export/0 --seed {SEED} {small * (size == 0)}"
+    else:
+        label = "70 objects"
+        for unit in range(10):
+            write_qc(f"export/{unit}", station=f"ROOM-{unit}", turn_deg=unit / 3, seed=SEED + unit)
+    yield label, "qc measure export"
+    yield label, "qc measure export --out measured"
+    yield label, python("measure_qc", "'export'")
+    weeks, today = (0, 51, 519)[size], measure_qc("export/0/iaea.dcm")
+    for week in range(weeks):
+        update_qc_history("units.sqlite", today, day=date(2015, 1, 1) + timedelta(weeks=week))
+    yield f"after {weeks} weeks", "qc history measured --db units.sqlite --out units"
 
 
 def phantom(size):
@@ -151,44 +230,62 @@ def phantom(size):
         yield "1 small scan", "phantom layout sim/empty.dcm --out proposed"
 
 
-def others(size):
+def node(size):
     if size == 0:
         yield "no exams", server("serve", "--data node --dicom-port 0")
-    elif size == 1:
+
+
+def demo(size):
+    if size == 1:
         yield "every job", "demo"
+
+
+FAMILIES = {
+    family.__name__: family
+    for family in (
+        *(mammograms, severity, regions, tables, computed_tomography, breast_trial, reconstruction),
+        *(doses, routine_tests, phantom, node, demo),
+    )
+}
 
 
 def name_of(job):
     if not isinstance(job, str):
         return job[0]
     words = job.split()
-    name = " ".join(words[: 2 if words[0] in ("simulate", "blur", "read", "trial", "phantom") else 1])
-    with_report = name in ("blur check", "observe", "phantom score") and "--out" in words
-    return f"`{name} --out`" if with_report else f"`{name}`"
+    name = " ".join(words[: 2 if words[0] in ("simulate", "blur", "read", "trial", "phantom", "qc") else 1])
+    optional = name in ("blur check", "observe", "phantom score", "qc measure", "dose", "roc")
+    return f"`{name} --out`" if optional and "--out" in words else f"`{name}`"
 
 
 def run(job, env=None):
     return run_command(*job.split(), env=env) if isinstance(job, str) else run_process(job[1], env=env)
 
 
-def measure(size, *, cold=False):
-    for family in (mammograms, severity, regions, tables, computed_tomography, phantom, others):
+def measure(size, families):
+    for family in families:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-            for number, (label, job) in enumerate(family(size)):
-                yield (
-                    name_of(job),
-                    label,
-                    run(job, {"NUMBA_CACHE_DIR": f"{scratch}/{number}"} if cold else None),
-                )
+            # The demo has one size, and is not a small job.
+            index = SIZES["usual" if (family, size) == ("demo", "cold") else size]
+            for number, (label, job) in enumerate(FAMILIES[family](index)):
+                empty = dict.fromkeys(("NUMBA_CACHE_DIR", "BREASTIQ_CACHE"), f"{scratch}/{number}")
+                done = run(job, empty if size == "cold" else None)
+                print(size, name_of(job), label, f"{done.seconds:.2f} s", file=sys.stderr)
+                yield name_of(job), label, done
 
 
 if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - {*SIZES, *FAMILIES}:
+        sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join([*SIZES, *FAMILIES])}.")
+    sizes, families = (
+        [name for name in known if name in sys.argv] or [*known] for known in (SIZES, FAMILIES)
+    )
     rows = defaultdict(dict)
-    for size in sys.argv[1:] or SIZES:
-        if size == "small":
-            list(measure(0))  # Fills the cache of compiled kernels.
-            for name, _, done in measure(0, cold=True):
-                rows[name]["cold"] = f"{done.seconds:.1f} s"
-        for name, label, done in measure(SIZES.index(size)):
-            rows[name][size] = f"{done.seconds:.2f} s, {done.peak_mb:.0f} MB ({label})"
+    with tempfile.TemporaryDirectory() as os.environ["BREASTIQ_CACHE"]:
+        for size in sizes:
+            if size == "small":
+                list(measure(size, families))  # Fills the caches.
+            for name, label, done in measure(size, families):
+                more = f", {done.peak_mb:.0f} MB ({label})" * (size != "cold")
+                rows[name][size] = f"{done.seconds:.{1 if done.seconds >= 10 else 2}f} s{more}"
     print_table("Every command", [{"job": name, **row} for name, row in rows.items()])

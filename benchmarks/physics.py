@@ -121,10 +121,10 @@ def transport(mcgpu, scratch):
     print_table("TG-195 case 3 at 30 kV, million photons a second", rows)
 
 
-def write_headers(folder):
+def write_headers(folder, count=HEADERS, seed=0):
     """Four views an exam, from six units, a third of them sweeps. Hardly two beams are alike."""
-    rng = np.random.default_rng(0)
-    for number in range(HEADERS):
+    rng = np.random.default_rng(seed)
+    for number in range(count):
         thickness, sweep = int(rng.integers(15, 110)), number // 4 % 3 == 0
         facts = {
             "StudyInstanceUID": f"1.2.{number // 4}",
