@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from breastiq.stats.exact_intervals import (
-    as_proportion_correct,
     cho_d_prime,
     fixed_template_d_prime,
     known_signal_d_prime,
@@ -42,7 +41,7 @@ def test_exact_intervals_match_iqmodelo(iqmodelo, case):
             continue
         theirs = expected[case][name]
         assert triple(estimate) == pytest.approx([theirs["SNR"], *theirs["SNR_CI"]], abs=1e-7), name
-        assert triple(as_proportion_correct(estimate, 2)) == pytest.approx([theirs["AUC"], *theirs["AUC_CI"]])
+        assert pc_from_d_prime(triple(estimate), 2) == pytest.approx([theirs["AUC"], *theirs["AUC_CI"]])
     theirs = expected[case]["mann_whitney"]
     assert triple(delong_auc(*(r.round(3) for r in ratings))) == pytest.approx(
         [theirs["AUC"], *theirs["AUC_CI"]]

@@ -8,7 +8,7 @@ from openpyxl import Workbook
 from support import painted_phantom as painted
 
 from breastiq import InputError
-from breastiq.detectability.observation.stacks import read_groups
+from breastiq.detectability.observation.group_table import read_groups
 from breastiq.phantom.registration.manual import read_marks
 from breastiq.reading import agreement_of, measure_agreement, study_results
 from breastiq.tables import read_table

@@ -1,5 +1,7 @@
 """A figure of merit with its interval."""
 
+from collections.abc import Callable
+
 from breastiq.base.frozen import Frozen
 
 
@@ -12,6 +14,17 @@ class Estimate(Frozen):
 
     def covers(self, truth: float) -> bool:
         return self.low <= truth <= self.high
+
+    def map(self, function: Callable[[float], float]) -> "Estimate":
+        """The estimate of a `function` of the figure, which must never fall."""
+        return Estimate(value=function(self.value), low=function(self.low), high=function(self.high))
+
+    def including(self, value: float) -> "Estimate":
+        """Another `value` of the same figure, with the interval stretched to hold it."""
+        return Estimate(value=value, low=min(self.low, value), high=max(self.high, value))
+
+    def clipped(self, least: float, most: float) -> "Estimate":
+        return self.map(lambda end: min(max(end, least), most))
 
     def __format__(self, spec: str) -> str:
         spec = spec or ".3f"

@@ -3,8 +3,9 @@ from .insert.job import (
     InsertSettings as InsertSettings,
     insert_lesions as insert_lesions,
 )
-from .observation.job import ObserveSettings as ObserveSettings, observe as observe
+from .observation.job import observe as observe
 from .observation.result import Detectability as Detectability
+from .observation.settings import ObserveSettings as ObserveSettings
 from .observation.signal import ExpectedSignal as ExpectedSignal
 from .observation.stacks import open_condition as open_condition
 from .observation.tuning import Tuning as Tuning, tune as tune

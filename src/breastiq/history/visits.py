@@ -8,8 +8,7 @@ from pydantic import Field
 
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
-from breastiq.stats.intervals import student_estimate
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import Z_95, student_estimate
 
 _LARGEST = 1e100
 # In standard errors. New images move a metric by about one, and another processor by under 0.001.

@@ -11,7 +11,8 @@ from scipy.fft import dctn
 from breastiq.base.threads import blocks
 from breastiq.observers.channels import LaguerreGauss
 from breastiq.observers.outputs import Regions
-from breastiq.stats.scores import Codes, Floats, Labels, Units, check_labels
+from breastiq.regions.planes import middle_planes
+from breastiq.stats.scores import Codes, Floats, Labels, Units, class_labels
 
 _FEWEST_PIXELS, _MOST_PIXELS, _MOST_REGIONS = 8, 128, 1000
 _PARTS, _CHANNELS = 16, 6
@@ -45,10 +46,7 @@ def find_centre(
     shape = absent.shape[-2:]
     if min(shape) < _FEWEST_PIXELS or min(len(present), len(absent)) < 2:
         return None
-    units = Units.of(
-        check_labels(present_groups, len(present), "present"),
-        check_labels(absent_groups, len(absent), "absent"),
-    )
+    units = Units.of(*class_labels(present, absent, present_groups, absent_groups))
     first, second = _summarise(present, units.present), _summarise(absent, units.absent)
     difference, errors = first.mean - second.mean, np.concatenate([first.errors, second.errors])
     if not (np.isfinite(errors).all() and errors.any()):
@@ -66,8 +64,7 @@ def _summarise(regions: Regions, units: Codes) -> _Class:
     counts = np.bincount(parts)[:, None, None]
     sums = np.zeros((len(counts), *(axis.stop - axis.start for axis in window)))
     for run in blocks(len(chosen), max(2**20 // int(np.prod(regions.shape[1:])), 1)):
-        values = np.asarray(regions[chosen[run]])
-        planes = values[:, values.shape[1] // 2] if values.ndim == 4 else values
+        planes = middle_planes(np.asarray(regions[chosen[run]]))
         for part, plane in zip(parts[run], planes[:, window[0], window[1]], strict=True):
             sums[part] += plane
     sums = dctn(sums, axes=(1, 2), norm="ortho")

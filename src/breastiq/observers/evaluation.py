@@ -15,7 +15,7 @@ from breastiq.observers.outputs import Regions
 from breastiq.observers.task import FittedTemplate, Memo, Task
 from breastiq.observers.trained import TrainedObserver
 from breastiq.observers.training import finished, fit_observers, read_fits
-from breastiq.stats.scores import Floats, Labels, Scores, check_labels
+from breastiq.stats.scores import Floats, Labels, Scores, class_labels
 
 Validation: TypeAlias = Literal["cross-validation", "hold-out", "resubstitution"]
 
@@ -64,8 +64,7 @@ def evaluate(
     task = replace(Task.of(observer, present, absent, pixel_mm, signal), memo=memo)
     groups = present_groups, absent_groups
     partition = Partition.of(
-        check_labels(present_groups, len(task.present), "present"),
-        check_labels(absent_groups, len(task.absent), "absent"),
+        *class_labels(task.present, task.absent, present_groups, absent_groups),
         folds=folds if validation == "cross-validation" else 2,
         seed=seed,
     )

@@ -9,7 +9,7 @@ from breastiq.base.errors import InputError, choose
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
 from breastiq.stats.correlation import fisher_interval
-from breastiq.stats.intervals import student_estimate
+from breastiq.stats.intervals import mean_of, student_estimate
 from breastiq.stats.scores import Floats
 
 Criterion: TypeAlias = Literal["mse", "petrov"]
@@ -46,11 +46,11 @@ def compare_with_humans(model: ArrayLike, human: ArrayLike) -> HumanMatch:
     """Compare proportions correct, one a condition. Intervals are Student's, and Fisher's for r."""
     table, readers = _checked(np.asarray(model)[None], human, least=2)
     count, errors = len(readers), readers - table[0]
-    mean_error, slope, r = _criteria(table, readers)[0]
+    _, slope, r = _criteria(table, readers)[0]
     lined = count > 2 and np.ptp(readers) > 0
     residuals = table[0] - table[0].mean() - slope * (readers - readers.mean())
     return HumanMatch(
-        mean_error=student_estimate(mean_error, errors.var(ddof=1) / count, count - 1),
+        mean_error=mean_of(errors),
         slope=student_estimate(slope, _slope_variance(residuals, readers), count - 2) if lined else None,
         correlation=fisher_interval(r, count) if lined and np.ptp(table) > 0 else None,
         rmse=float(np.sqrt(np.mean(errors**2))),

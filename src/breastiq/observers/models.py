@@ -5,14 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PrivateAttr,
-    field_serializer,
-)
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PrivateAttr, field_serializer
 
 from breastiq.base.errors import InputError, choose
 from breastiq.base.options import Option

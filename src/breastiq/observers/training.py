@@ -21,7 +21,7 @@ from breastiq.observers.own import OwnTrainer
 from breastiq.observers.search import Field
 from breastiq.observers.task import FittedTemplate, Task
 from breastiq.observers.trained import TrainedObserver
-from breastiq.stats.scores import Floats, Labels, check_labels
+from breastiq.stats.scores import Floats, Labels, class_labels
 
 _TEMPLATE_PIXELS_AT_ONCE = 2**24
 
@@ -53,10 +53,7 @@ def train(
     """
     observer = as_observer(observer)
     task = Task.of(observer, present, absent, pixel_mm, signal, covariance_from)
-    whole = Partition.of(
-        check_labels(present_groups, len(task.present), "present"),
-        check_labels(absent_groups, len(task.absent), "absent"),
-    )
+    whole = Partition.of(*class_labels(task.present, task.absent, present_groups, absent_groups))
     return finished(fit_observers([observer], task, whole, [whole.everything])[0][0], task)
 
 

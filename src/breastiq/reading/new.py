@@ -13,14 +13,8 @@ from breastiq.base.results import Result
 from breastiq.base.rows import FORMULA, Row
 from breastiq.images.response import ResponseOption
 from breastiq.images.walking import as_paths
-from breastiq.reading.study import (
-    ChoiceSettings,
-    RatingSettings,
-    ReadingDesign,
-    StudyKind,
-    claim_study,
-    unanswered,
-)
+from breastiq.reading.design import ChoiceSettings, RatingSettings, ReadingDesign, StudyKind
+from breastiq.reading.study import claim_study, unanswered
 from breastiq.regions.sets import RegionSet, find_region_sets, read_region_set
 from breastiq.tables.cells import is_gap
 

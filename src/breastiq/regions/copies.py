@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.threads import blocks
+from breastiq.regions.planes import middle_planes
 
 Thumbnails = NDArray[np.float32]
 _SIDE, _FEWEST_PIXELS = 20, 8
@@ -24,7 +25,7 @@ _IN_ORDER, _IN_ORDER_SHARE = 48, 0.6
 
 def thumbnails(regions: NDArray[Any], side: int = _SIDE) -> Thumbnails:
     """The means of a square of blocks of each region's middle plane, less their own mean."""
-    planes = regions[:, regions.shape[1] // 2] if regions.ndim == 4 else regions
+    planes = middle_planes(regions)
     side = min(side, *planes.shape[1:])
     down, across = (_shares(size, side) for size in planes.shape[1:])
     level = np.subtract(planes, planes[:, :1, :1], dtype=np.promote_types(planes.dtype, np.float32))

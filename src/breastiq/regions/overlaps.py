@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.seeds import generator
+from breastiq.regions.planes import middle_planes
 
 Marks = NDArray[np.int64]
 """(regions, marks, 3): a hash, which is 0 where the image is too plain, and its place in half pixels."""
@@ -24,7 +25,7 @@ _NEIGHBOURS = 8
 
 def marks(regions: NDArray[Any]) -> Marks:
     """The marks of each region's middle plane."""
-    planes = regions[:, regions.shape[1] // 2] if regions.ndim == 4 else regions
+    planes = middle_planes(regions)
     if min(planes.shape[1:]) < 2 * (_REACH + _BLOCKS):
         return np.zeros((len(planes), 0, 3), np.int64)
     rows, columns = _specks(planes)

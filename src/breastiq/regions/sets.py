@@ -17,9 +17,7 @@ from pydantic import PositiveFloat, ValidationError
 from breastiq.base.errors import InputError
 from breastiq.base.files import read_stored, write_text
 from breastiq.base.frozen import Frozen
-from breastiq.base.options import (
-    File,
-)
+from breastiq.base.options import File
 from breastiq.base.settings import describe
 from breastiq.base.swap import Swap
 from breastiq.images.catalog import read_header

@@ -19,9 +19,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from breastiq.base.errors import InputError, spell
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 
 MAX_BODY_BYTES = 1_000_000
 LOOPBACK, NETWORK = "127.0.0.1", "Network"

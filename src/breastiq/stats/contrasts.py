@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from breastiq.base.estimate import Estimate
+from breastiq.stats.intervals import satterthwaite, within
 
 # Units that are all alike leave no error to test against.
 _SMALLEST_ERROR = 1e-9
@@ -32,13 +33,11 @@ def welch_test(
 
     Every figure allows for `tests` such tests (Bonferroni).
     """
-    variances = [(max(error, _SMALLEST_ERROR) ** 2, count) for error, count in errors]
-    total = sum(variance for variance, _ in variances)
-    freedom = total**2 / sum(variance**2 / (count - 1) for variance, count in variances)
-    error = math.sqrt(total)
+    terms = [(max(error, _SMALLEST_ERROR) ** 2, count - 1) for error, count in errors]
+    error, freedom = math.sqrt(sum(variance for variance, _ in terms)), satterthwaite(*terms)
     limit = float(stdtrit(freedom, 1 - alpha / 2 / tests)) * error
     return WelchTest(
-        Estimate(value=difference, low=difference - limit, high=difference + limit),
+        within(difference, limit),
         min(2 * tests * float(stdtr(freedom, -abs(difference) / error)), 1.0),
         limit + float(stdtrit(freedom, power)) * error,
     )

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.estimate import Estimate
-from breastiq.stats.intervals import jackknife_estimate
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import jackknife_estimate, normal_estimate
 from breastiq.stats.scores import Codes, Floats
 
 
@@ -15,8 +14,8 @@ def fisher_interval(r: float, count: int) -> Estimate:
     """For Pearson's r of `count` independent pairs."""
     if count < 4:
         return Estimate(value=r, low=-1, high=1)
-    centre, reach = np.arctanh(np.clip(r, -1 + 1e-15, 1 - 1e-15)), Z_95 / np.sqrt(count - 3)
-    return Estimate(value=r, low=min(np.tanh(centre - reach), r), high=max(np.tanh(centre + reach), r))
+    z = normal_estimate(np.arctanh(np.clip(r, -1 + 1e-15, 1 - 1e-15)), 1 / np.sqrt(count - 3))
+    return z.map(np.tanh).including(r)
 
 
 def jackknife(statistic: Callable[[NDArray[np.bool_]], float], groups: Codes) -> Estimate:
@@ -34,8 +33,7 @@ def correlation(first: Floats, second: Floats, groups: Codes) -> Estimate:
         r = a @ b / np.sqrt((a @ a) * (b @ b)) if varies else 0.0
         return float(np.arctanh(np.clip(r, -1 + 1e-12, 1 - 1e-12)))
 
-    z = jackknife(fisher_z, groups)
-    return Estimate(value=np.tanh(z.value), low=np.tanh(z.low), high=np.tanh(z.high))
+    return jackknife(fisher_z, groups).map(np.tanh)
 
 
 def r_squared(first: Floats, second: Floats, groups: Codes) -> Estimate:

@@ -12,7 +12,6 @@ from scipy import special
 
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
-from breastiq.stats.forced_choice import pc_from_d_prime
 from breastiq.stats.scores import Floats
 
 _TAILS = (0.975, 0.025)
@@ -58,12 +57,6 @@ def known_signal_d_prime(present: ArrayLike, absent: ArrayLike, signal: ArrayLik
     freedom = n + m - len(known)
     low, high = (root * np.sqrt(special.chdtri(freedom, tail)) for tail in _TAILS)
     return Estimate(value=root * _unbiasing(freedom), low=low, high=high)
-
-
-def as_proportion_correct(d_prime: Estimate, alternatives: int) -> Estimate:
-    """The same estimate as a proportion correct of normal scores. Two alternatives give the AUC."""
-    value, low, high = pc_from_d_prime([d_prime.value, d_prime.low, d_prime.high], alternatives)
-    return Estimate(value=value, low=low, high=high)
 
 
 def _moments(present: ArrayLike, absent: ArrayLike) -> tuple[Floats, Floats, tuple[int, int]]:

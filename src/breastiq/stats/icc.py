@@ -9,6 +9,7 @@ from scipy.special import fdtrc, fdtri
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
+from breastiq.stats.intervals import satterthwaite
 from breastiq.stats.scores import Floats
 
 # Keeps F finite where readers agree exactly. Scores are scaled to unit variance first.
@@ -129,8 +130,9 @@ def _absolute(cases: _MeanSquare, readers: _MeanSquare, error: _MeanSquare) -> F
     disagreement = (readers.value + (n - 1) * error.value) / n
     # Satterthwaite's weights. A negative ICC would give negative ones, and almost no degrees of freedom.
     odds = max(cases.value - error.value, 0) / disagreement
-    parts = odds / n * readers.value, (1 + odds * (n - 1) / n) * error.value
-    df = sum(parts) ** 2 / (parts[0] ** 2 / readers.df + parts[1] ** 2 / error.df)
+    df = satterthwaite(
+        (odds / n * readers.value, readers.df), ((1 + odds * (n - 1) / n) * error.value, error.df)
+    )
     excess = cases.value / _f_factors(cases.df, df) - error.value
     return excess / np.maximum(excess + k * disagreement, _LEAST_MEAN_SQUARE)
 

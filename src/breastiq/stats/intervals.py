@@ -1,16 +1,16 @@
-"""The textbook 95% intervals: of a proportion, from Student's t, by jackknife and by bootstrap."""
+"""The textbook 95% intervals: normal, Student's, of a proportion, by jackknife and by bootstrap."""
 
 import math
 from typing import Literal
 
 import numpy as np
+import scipy  # Its parts load on first use, which a normal interval is spared.
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit, stdtrit
 
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
-from breastiq.stats.sampling import Z_95
 
+Z_95 = 1.959963984540054
 _BOOTSTRAPS = 1000
 
 
@@ -32,8 +32,8 @@ def proportion_interval(
 
 def logit_interval(value: float, variance: float) -> Estimate:
     """A normal interval on the logit scale, for a proportion strictly between 0 and 1."""
-    reach = Z_95 * math.sqrt(variance) / (value * (1 - value))
-    return Estimate(value=value, low=expit(logit(value) - reach), high=expit(logit(value) + reach))
+    logits = normal_estimate(scipy.special.logit(value), math.sqrt(variance) / (value * (1 - value)))
+    return Estimate(value=value, low=scipy.special.expit(logits.low), high=scipy.special.expit(logits.high))
 
 
 def bootstrap_se(pc: float, trials: int, random: np.random.Generator) -> float:
@@ -41,9 +41,28 @@ def bootstrap_se(pc: float, trials: int, random: np.random.Generator) -> float:
     return float(np.std(random.binomial(trials, pc, _BOOTSTRAPS) / trials, ddof=1))
 
 
-def student_estimate(value: float, variance: float, freedom: float) -> Estimate:
-    reach = stdtrit(freedom, 0.975) * np.sqrt(variance)
+def within(value: float, reach: float) -> Estimate:
     return Estimate(value=value, low=value - reach, high=value + reach)
+
+
+def normal_estimate(value: float, standard_error: float) -> Estimate:
+    return within(value, Z_95 * standard_error)
+
+
+def student_estimate(value: float, variance: float, freedom: float) -> Estimate:
+    return within(value, scipy.special.stdtrit(freedom, 0.975) * np.sqrt(variance))
+
+
+def mean_of(samples: ArrayLike, inflation: float = 1.0) -> Estimate:
+    """Of two or more samples. `inflation` multiplies the variance of those that overlap."""
+    values = np.asarray(samples, float)
+    return student_estimate(values.mean(), inflation * values.var(ddof=1) / len(values), len(values) - 1)
+
+
+def satterthwaite(*terms: tuple[float, float]) -> float:
+    """The degrees of freedom of a sum of independent variances, each given with its own."""
+    total = sum(variance for variance, _ in terms)
+    return total**2 / sum(variance**2 / freedom for variance, freedom in terms)
 
 
 def jackknife_estimate(value: float, left_out: ArrayLike) -> Estimate:

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from breastiq.base.errors import InputError, choose
 from breastiq.base.estimate import Estimate
-from breastiq.stats.intervals import proportion_interval
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import Z_95, proportion_interval
 from breastiq.stats.scores import Floats
 
 Weights: TypeAlias = Literal["none", "linear", "quadratic"]

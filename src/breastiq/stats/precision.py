@@ -7,7 +7,7 @@ import numpy as np
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.stats.forced_choice import normal_model
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import Z_95
 
 
 def images_needed(

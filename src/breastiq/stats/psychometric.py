@@ -8,8 +8,7 @@ from scipy.special import expit, logsumexp
 
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
-from breastiq.stats.intervals import jackknife_estimate
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import Z_95, jackknife_estimate
 from breastiq.stats.scores import Floats
 
 CHANCE = 0.25

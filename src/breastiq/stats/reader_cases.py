@@ -15,8 +15,7 @@ from scipy.special import stdtr, stdtrit
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
-from breastiq.stats.intervals import proportion_interval
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import Z_95, proportion_interval, satterthwaite, student_estimate
 from breastiq.stats.scores import Floats
 
 Codes: TypeAlias = NDArray[np.int64]
@@ -141,9 +140,9 @@ def reader_case_difference(first: ReaderCaseCounts, second: ReaderCaseCounts) ->
     df = case_df if parts[:3].max() <= parts[1] else df
     # Conditions that never differed in a trial are not thereby known to be equal: allow one that does.
     error = max(np.sqrt(variance), 1 / min(first.trials, second.trials))
-    value, reach = second.pc - first.pc, stdtrit(df, 0.975) * error
+    value = second.pc - first.pc
     return ReaderCaseDifference(
-        estimate=Estimate(value=value, low=max(value - reach, -1), high=min(value + reach, 1)),
+        estimate=student_estimate(value, error**2, df).clipped(-1, 1),
         standard_error=error,
         unbiased_variance=parts[3],
         degrees_of_freedom=df,
@@ -194,9 +193,5 @@ def _total(parts: Floats, reader_df: float, case_df: float, of_auc: bool) -> tup
     by_reader, variance = max(parts[0], 0), float(parts[:3].max())
     if variance < 1e-18:
         return 0.0, case_df
-    df = satterthwaite(variance, by_reader, reader_df, case_df)
+    df = satterthwaite((by_reader, reader_df), (variance - by_reader, case_df))
     return (min(max(parts[3], variance / _LEEWAY), variance * _LEEWAY) if of_auc else variance), df
-
-
-def satterthwaite(variance: float, by_reader: float, reader_df: float, case_df: float) -> float:
-    return variance**2 / (by_reader**2 / reader_df + (variance - by_reader) ** 2 / case_df)

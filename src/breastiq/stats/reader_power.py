@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import chdtri, nctdtr, stdtrit
 
 from breastiq.base.errors import InputError
-from breastiq.stats.reader_cases import ReaderCaseCounts, satterthwaite, shared_sums
+from breastiq.stats.intervals import satterthwaite
+from breastiq.stats.reader_cases import ReaderCaseCounts, shared_sums
 from breastiq.stats.scores import Floats
 
 MOST_CASES = 1_000_000
@@ -29,7 +30,8 @@ class VarianceComponents(NamedTuple):
         """The chance that a two-sided test at 5% shows a true `difference`."""
         by_reader = (self.reader + self.reader_case / cases) / readers
         variance = by_reader + self.case / cases
-        df = satterthwaite(variance, by_reader, readers - 1, max(cases / self.cases_per_freedom - 1, 1))
+        case_df = max(cases / self.cases_per_freedom - 1, 1)
+        df = satterthwaite((by_reader, readers - 1), (self.case / cases, case_df))
         missed = nctdtr(df, abs(difference) / np.sqrt(variance), stdtrit(df, 0.975))
         return 1 - float(np.nan_to_num(missed))
 

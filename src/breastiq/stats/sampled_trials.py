@@ -6,8 +6,7 @@ from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.base.seeds import generator
 from breastiq.stats.forced_choice import check_alternatives
-from breastiq.stats.intervals import bootstrap_se
-from breastiq.stats.sampling import Z_95
+from breastiq.stats.intervals import bootstrap_se, normal_estimate
 from breastiq.stats.scores import Scores
 
 MAX_DRAWS = 50_000_000
@@ -38,5 +37,4 @@ def sampled_trials(
     best = shown == shown.max(axis=1, keepdims=True)
     hits = best[:, 0] & (random.random(len(shown)) * best.sum(axis=1) < 1)
     value = float(hits.mean())
-    reach = Z_95 * bootstrap_se(value, len(hits), random)
-    return Estimate(value=value, low=max(value - reach, 0.0), high=min(value + reach, 1.0))
+    return normal_estimate(value, bootstrap_se(value, len(hits), random)).clipped(0, 1)

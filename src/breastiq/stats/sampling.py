@@ -8,10 +8,10 @@ from scipy.special import stdtrit
 
 from breastiq.base.estimate import Estimate
 from breastiq.stats.forced_choice import normal_model
+from breastiq.stats.intervals import Z_95
 from breastiq.stats.merit import FEW_GROUPS, Merit
 from breastiq.stats.scores import Floats, Scores
 
-Z_95 = 1.959963984540054
 # The number of wrong answers at which their own scatter and the normal model weigh equally.
 _ERRORS_TO_TRUST = 5.0
 _FEWEST_TO_TRUST = 6

@@ -1,6 +1,6 @@
 """An observer's scores, and the independent units that they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -76,11 +76,17 @@ class Units:
         return np.asarray(sums, dtype=np.float64)
 
 
-def check_labels(groups: Labels | None, regions: int, name: str) -> Labels | int:
-    """A class's labels, one a region, or without them its size."""
-    if groups is not None and len(groups) != regions:
-        raise InputError(f"{len(groups)} group labels for {regions} {name} regions. Give one for each.")
-    return regions if groups is None else groups
+def class_labels(
+    present: Sized, absent: Sized, present_groups: Labels | None, absent_groups: Labels | None
+) -> tuple[Labels | int, Labels | int]:
+    """What `Units.of` takes: each class's labels, one a region, or without them its size."""
+
+    def checked(name: str, regions: int, groups: Labels | None) -> Labels | int:
+        if groups is not None and len(groups) != regions:
+            raise InputError(f"{len(groups)} group labels for {regions} {name} regions. Give one for each.")
+        return regions if groups is None else groups
+
+    return checked("present", len(present), present_groups), checked("absent", len(absent), absent_groups)
 
 
 def _shared_labels(labels: Labels | int) -> NDArray[np.str_]:
@@ -121,19 +127,16 @@ class Scores:
         return scores
 
     def __post_init__(self) -> None:
-        for name, groups in (("present", self.present_groups), ("absent", self.absent_groups)):
+        for name in ("present", "absent"):
             values = np.array(getattr(self, name), dtype=np.float64)
             if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
                 raise InputError(f"The {name} scores must be a list of finite numbers, one a region.")
-            check_labels(groups, len(values), name)
             values.flags.writeable = False
             object.__setattr__(self, name, values)
+        class_labels(self.present, self.absent, self.present_groups, self.absent_groups)
         if not 0 <= self.noise_sd < np.inf:
             raise InputError(f"The internal noise must be 0 or more, not {self.noise_sd}.")
 
     @cached_property
     def units(self) -> Units:
-        return Units.of(
-            check_labels(self.present_groups, len(self.present), "present"),
-            check_labels(self.absent_groups, len(self.absent), "absent"),
-        )
+        return Units.of(*class_labels(self.present, self.absent, self.present_groups, self.absent_groups))

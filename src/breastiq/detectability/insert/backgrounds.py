@@ -8,24 +8,11 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 
 from breastiq.base.errors import InputError, spell
-from breastiq.base.options import (
-    Option,
-    Seed,
-)
+from breastiq.base.options import Option, Seed
 from breastiq.base.seeds import generator
-from breastiq.detectability.tissue import (
-    TISSUE,
-    GroupBy,
-    RegionMap,
-    Tissue,
-    TissueSettings,
-    assign_groups,
-    choose_sources,
-    no_usable_images,
-    patches,
-    sample_sources,
-    source_warnings,
-)
+from breastiq.detectability.groups import assign_groups, patches
+from breastiq.detectability.sources import TISSUE, GroupBy, TissueSettings, choose_sources, no_usable_images
+from breastiq.detectability.tissue import RegionMap, Tissue, sample_sources, source_warnings
 from breastiq.images import find_images
 from breastiq.images.problems import Skipped
 from breastiq.images.walking import Paths

@@ -8,12 +8,7 @@ from pydantic import Field, PositiveFloat
 from breastiq.base.errors import spell
 from breastiq.base.frozen import Frozen, unsaved
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    ImagePaths,
-    Keywords,
-    Option,
-)
+from breastiq.base.options import DEFAULTS, ImagePaths, Keywords, Option
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
@@ -23,7 +18,8 @@ from breastiq.detectability.insert.backgrounds import (
     Insertion,
     cut_backgrounds,
 )
-from breastiq.detectability.tissue import GroupBy, RegionMap
+from breastiq.detectability.sources import GroupBy
+from breastiq.detectability.tissue import RegionMap
 from breastiq.images.problems import Skipped
 from breastiq.regions.sets import FILE_NAMES, RegionSet, write_region_set
 from breastiq.simulation.lesions import Lesion, LesionKind, make_lesion

@@ -15,10 +15,11 @@ from breastiq.observers.folds import pool_folds
 from breastiq.observers.hotelling import TooFewRegionsError
 from breastiq.observers.models import CHO, PW
 from breastiq.observers.outputs import Regions, Subset, map_chunks, outputs_of_each
+from breastiq.regions.planes import middle_planes
 from breastiq.stats.detection import detection
 from breastiq.stats.merit import d_prime_merit
 from breastiq.stats.sampling import Sampling
-from breastiq.stats.scores import Floats, Labels, Scores, Units, check_labels
+from breastiq.stats.scores import Floats, Labels, Scores, Units, class_labels
 
 _MOST_PIXELS = 2**23
 # A difference counts beyond this many standard errors of independent regions, if the groups bear it out too.
@@ -66,9 +67,7 @@ def unlike_sources(condition: RegionStacks, *, level: bool) -> str | None:
 
 def _detail_fills_the_rim(sets: list[Subset], groups: tuple[Labels | None, Labels | None]) -> bool:
     """Whether two halves of the groups agree on a difference that is about as rough at the rim as within."""
-    units = Units.of(
-        *(check_labels(own, len(part), "sampled") for own, part in zip(groups, sets, strict=True))
-    )
+    units = Units.of(*class_labels(sets[0], sets[1], *groups))
     halves = []
     for half in (0, 1):
         parts = [
@@ -77,7 +76,7 @@ def _detail_fills_the_rim(sets: list[Subset], groups: tuple[Labels | None, Label
         ]
         if not all(map(len, parts)):
             return False
-        mean = _mean(parts[0], _middle) - _mean(parts[1], _middle)
+        mean = _mean(parts[0], middle_planes) - _mean(parts[1], middle_planes)
         halves.append(np.diff(np.diff(mean, axis=0), axis=1))
     agreement = halves[0] * halves[1]
     if min(agreement.shape) < 15:
@@ -204,13 +203,9 @@ def _mean(regions: Regions, part: Callable[[Floats], Floats]) -> Floats:
     return np.asarray(sum(sums)) / len(regions)
 
 
-def _middle(regions: Floats) -> Floats:
-    return regions[:, regions.shape[1] // 2] if regions.ndim == 4 else regions
-
-
 def _edge(regions: Floats) -> Floats:
     """The outermost pixels of each middle plane, in order round it."""
-    one = _middle(regions)
+    one = middle_planes(regions)
     return np.hstack([one[:, 0, :-1], one[:, :-1, -1], one[:, -1, :0:-1], one[:, :0:-1, 0]], dtype=np.float64)
 
 

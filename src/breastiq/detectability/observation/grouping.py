@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from breastiq.observers.outputs import Regions, map_chunks
 from breastiq.regions.copies import Thumbnails, shared_backgrounds, thumbnails
 from breastiq.regions.overlaps import Marks, marks, overlapping
-from breastiq.stats.scores import Units, check_labels
+from breastiq.stats.scores import Units, class_labels
 
 if TYPE_CHECKING:
     from breastiq.detectability.observation.stacks import RegionStacks
@@ -19,8 +19,7 @@ _FEWEST_GROUPS = 3
 
 def units_of(condition: "RegionStacks") -> Units:
     return Units.of(
-        check_labels(condition.present_groups, len(condition.present), "present"),
-        check_labels(condition.absent_groups, len(condition.absent), "absent"),
+        *class_labels(condition.present, condition.absent, condition.present_groups, condition.absent_groups)
     )
 
 

@@ -10,21 +10,13 @@ import numpy as np
 from breastiq.base.errors import InputError, fold, spell, suggest
 from breastiq.base.frozen import Frozen
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    SETTINGS_FILE,
-    Argument,
-    File,
-    Keywords,
-    Option,
-    Seed,
-    Sheet,
-)
+from breastiq.base.options import DEFAULTS, SETTINGS_FILE, Argument, File, Keywords, Option, Seed, Sheet
 from breastiq.base.progress import quietly, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
-from breastiq.detectability.observation.job import ObserveSettings, read_condition, recorded
 from breastiq.detectability.observation.options import ObserverOptions
+from breastiq.detectability.observation.scoring import read_condition
+from breastiq.detectability.observation.settings import ObserveSettings, recorded
 from breastiq.detectability.observation.stacks import RegionStacks, open_condition
 from breastiq.observers.fitting import Criterion, HumanMatch, fit_to_humans
 from breastiq.observers.models import CHO, Observer

@@ -11,13 +11,10 @@ from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen, unsaved
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    ImagePaths,
-    Keywords,
-)
+from breastiq.base.options import DEFAULTS, ImagePaths, Keywords
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
+from breastiq.detectability.sources import is_export
 from breastiq.detectability.spectrum.samples import (
     WIDEST_REGION_MM,
     Measured,
@@ -25,7 +22,7 @@ from breastiq.detectability.spectrum.samples import (
     measure_images,
     measure_stacks,
 )
-from breastiq.detectability.tissue import RegionMap, is_export
+from breastiq.detectability.tissue import RegionMap
 from breastiq.images import Catalog, Header, find_images
 from breastiq.images.problems import Skipped
 from breastiq.images.walking import as_paths

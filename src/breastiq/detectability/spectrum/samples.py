@@ -11,27 +11,20 @@ from numpy.typing import NDArray
 from pydantic import PositiveFloat
 
 from breastiq.base.errors import InputError, spell
-from breastiq.base.options import (
-    INPUT,
-    Option,
-)
+from breastiq.base.options import INPUT, Option
 from breastiq.base.progress import track
-from breastiq.detectability.tissue import (
-    FEWEST_GROUPS,
+from breastiq.detectability.groups import FEWEST_GROUPS, assign_groups, patches
+from breastiq.detectability.sources import (
     TISSUE,
-    RegionMap,
-    Tissue,
     TissueImage,
     TissueSettings,
-    assign_groups,
     choose_sources,
     no_usable_images,
-    patches,
-    sample_sources,
-    source_warnings,
 )
+from breastiq.detectability.tissue import RegionMap, Tissue, sample_sources, source_warnings
 from breastiq.images import Catalog, open_stack
 from breastiq.images.problems import Skipped
+from breastiq.regions.planes import middle_planes
 from breastiq.regions.sets import describe_stack
 from breastiq.spectra.beta import Method, beta_rings
 from breastiq.spectra.radial import Rings
@@ -174,7 +167,7 @@ def _whole_regions(path: Path, settings: SpectrumSettings) -> Measured:
     rings = beta_rings((stack.shape[-2], stack.shape[-1]), pixel_mm, settings.method)
     radial, total = [], np.zeros(rings.index.shape)
     for chunk in track(stack.chunks(), "Measuring spectra"):
-        power = rings.periodogram.of_tiles(chunk[:, chunk.shape[1] // 2] if chunk.ndim == 4 else chunk)
+        power = rings.periodogram.of_tiles(middle_planes(chunk))
         radial.append(rings.average(power))
         total += power.sum(axis=0, dtype=np.float64)
     groups = described.groups if described else [str(number) for number in range(len(stack))]

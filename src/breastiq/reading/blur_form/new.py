@@ -14,14 +14,8 @@ from breastiq.images import Exposure, Response, Skipped, find_images, group_exam
 from breastiq.images.exams import NOT_MAMMOGRAMS, hanging_place
 from breastiq.images.limits import MAX_IMAGE_THREADS
 from breastiq.reading.blur_form.presentation import present
-from breastiq.reading.study import (
-    Item,
-    ReadingDesign,
-    ShownExam,
-    View,
-    save_study,
-    view_path,
-)
+from breastiq.reading.design import Item, ReadingDesign, ShownExam, View
+from breastiq.reading.study import save_study, view_path
 
 MAX_VIEWS = 12
 

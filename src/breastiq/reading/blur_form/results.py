@@ -15,7 +15,8 @@ from breastiq.base.rows import Row
 from breastiq.reading.agreement import Agreement, Scale, agreement_of
 from breastiq.reading.blur_form.sketches import MapComparison, Sketch, overlap, read_blur_check
 from breastiq.reading.blur_form.task import Density, ViewForm, grid_cells, sketched_fraction
-from breastiq.reading.study import Answer, ReaderStudy, ShownExam, view_path
+from breastiq.reading.design import ShownExam
+from breastiq.reading.study import Answer, ReaderStudy, view_path
 from breastiq.stats.scores import Floats
 from breastiq.tables.blur_area import area_category
 from breastiq.tables.columns import numbered

@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from breastiq.base.errors import InputError
 from breastiq.base.settings import Settings, parse_settings
-from breastiq.reading.study import Reader, ReaderStudy, View, view_path
+from breastiq.reading.design import View
+from breastiq.reading.study import Reader, ReaderStudy, view_path
 
 # The paper asks these two questions, and does not print the choices.
 Noticed: TypeAlias = Literal["at first sight", "on zooming", "against another view", "other"]

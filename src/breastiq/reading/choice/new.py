@@ -13,15 +13,15 @@ from breastiq.base.seeds import generator
 from breastiq.base.threads import thread_imap
 from breastiq.reading.choice.pictures import lesion_radius, signal_picture, write_pictures
 from breastiq.reading.choice.plan import DealtCases, deal_cases
-from breastiq.reading.study import (
+from breastiq.reading.design import (
     MAX_CONDITIONS,
     ChoiceCondition,
     ChoiceSettings,
     Item,
     RatingSettings,
     ReadingDesign,
-    save_study,
 )
+from breastiq.reading.study import save_study
 from breastiq.regions.sets import RegionSet
 
 # A click is right at least this near, however small the lesion.

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError, spell
 from breastiq.base.files import atomic_writer
-from breastiq.reading.study import ChoiceCondition, signal_path, trials_path
+from breastiq.reading.design import ChoiceCondition
+from breastiq.reading.study import signal_path, trials_path
 from breastiq.regions.sets import RegionSet
 
 _SIGNAL_REGIONS = 400

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from breastiq.base.errors import InputError, spell
 from breastiq.base.progress import track
 from breastiq.reading.choice.cases import ComposedCase, Composer, KnownBackgrounds
-from breastiq.reading.study import HAN_TRAINING, HAN_TRIALS, ChoiceSettings
+from breastiq.reading.design import HAN_TRAINING, HAN_TRIALS, ChoiceSettings
 from breastiq.regions.sets import RegionSet
 
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from breastiq.base.errors import InputError
 from breastiq.base.settings import Settings, parse_settings
 from breastiq.reading.choice.pictures import lesion_radius
-from breastiq.reading.study import Item, Reader, ReaderStudy, signal_path, trials_path
+from breastiq.reading.design import Item
+from breastiq.reading.study import Reader, ReaderStudy, signal_path, trials_path
 
 
 class Choice(Settings):

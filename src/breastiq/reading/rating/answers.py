@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from breastiq.base.rows import Row
+from breastiq.reading.design import ReadingDesign
 from breastiq.reading.rating.analysis import Ratings
-from breastiq.reading.study import Answer, ReaderStudy, ReadingDesign
+from breastiq.reading.study import Answer, ReaderStudy
 
 
 def ratings_of_study(study: ReaderStudy) -> Ratings | None:

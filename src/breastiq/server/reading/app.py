@@ -13,9 +13,7 @@ from fastapi.responses import HTMLResponse, Response
 
 from breastiq.base.errors import InputError, spell
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    Argument,
-)
+from breastiq.base.options import Argument
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.reading.blur_form.task import BlurTask
