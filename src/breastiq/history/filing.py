@@ -1,21 +1,24 @@
 """What every history command does to the database: add, rename, remove and choose baselines."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
-from pydantic import field_validator
+from pydantic import ValidationError, field_validator
 
 from breastiq.base.errors import InputError, fold, spell, suggest
+from breastiq.base.files import read_stored
 from breastiq.base.options import File, Option
-from breastiq.base.outputs import Output
+from breastiq.base.outputs import RESULT, Output
+from breastiq.base.results import Result
 from breastiq.base.settings import Settings
 from breastiq.history.limits import Limits
 from breastiq.history.store import open_store
 from breastiq.history.visits import Kept, Setup, Visit
 from breastiq.images.header import Header
 
+_ResultT = TypeVar("_ResultT", bound=Result)
 _SERIES = "Series"
 _NEVER_MIXED = {
     "test": "test",
@@ -25,6 +28,7 @@ _NEVER_MIXED = {
 }
 _DIFFERENCES = {"protocol": "protocol", **_NEVER_MIXED}
 
+Results: TypeAlias = Iterable[Result | Path | str] | Result | Path | str
 Database = Annotated[
     File, Option("The SQLite file; made by the first result.", "FILE", flag="--database --db")
 ]
@@ -58,6 +62,40 @@ class Filed(NamedTuple):
     """The visits to show, by series and date."""
     added: tuple[int, ...]
     warnings: tuple[str, ...]
+
+
+class Given(NamedTuple):
+    """A result to add, as the fields of its JSON. `path` is None for one that came as an object."""
+
+    fields: dict[str, Any]
+    path: Path | None
+    command: str
+
+    def read_as(self, model: type[_ResultT]) -> _ResultT:
+        try:
+            return model.model_validate(self.fields)
+        except ValidationError:
+            raise self.unusable() from None
+
+    def unusable(self) -> InputError:
+        return InputError(f"not a result of `{self.command}`. Give the folder that it wrote.", file=self.path)
+
+
+def given_results(results: Results, command: str, out: Output) -> list[Given]:
+    """One or several results of `command`: objects, result.json files or their folders."""
+    given = []
+    for result in [results] if isinstance(results, Result | Path | str) else results or ():
+        if isinstance(result, Result):
+            given.append(Given(result.model_dump(mode="json"), None, command))
+            continue
+        file = Path(result, RESULT) if Path(result).is_dir() else Path(result)
+        what, cure = f"a result of `{command}`", "Give the folder that it wrote."
+        if not file.is_file():
+            raise InputError(f"no such file, so not {what}. {cure}", file=file)
+        out.reads([file])
+        newest = Result.model_fields["format_version"].default
+        given.append(Given(read_stored(file, newest, what=what, cure=cure), Path(result), command))
+    return given
 
 
 def file_visits(

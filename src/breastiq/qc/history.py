@@ -1,6 +1,6 @@
 """`qc history`: every unit's routine tests, against limits and baselines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from importlib.resources import files
 from pathlib import Path
@@ -10,15 +10,15 @@ from breastiq.base.errors import fold, suggest
 from breastiq.base.files import write_text
 from breastiq.base.jobs import job
 from breastiq.base.options import DEFAULTS, Argument, Keywords, Option
-from breastiq.base.outputs import RESULT, Out
+from breastiq.base.outputs import Out
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
-from breastiq.history.filing import Database, Filing, LimitsFile, file_visits
+from breastiq.history.filing import Database, Filing, LimitsFile, Results, file_visits, given_results
 from breastiq.history.limits import Limit, Limits, Schedule, load_limits
 from breastiq.history.trends import Entry, Series, Standing, idle_limits, series_of
 from breastiq.qc.metrics import HEADLINES, qc_metric
 from breastiq.qc.result import QcResult
-from breastiq.qc.visits import read_result, visits_of
+from breastiq.qc.visits import visits_of
 
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 """From the gravest."""
@@ -111,7 +111,7 @@ class QcHistory(Result):
 def update_qc_history(
     database: Database,
     results: Annotated[
-        Iterable[QcResult | Path | str] | QcResult | Path | str,
+        Results,
         Argument("Results of `qc measure` to add: folders or result.json.", "RESULT", typed_as=list[Path]),
     ] = (),
     *,
@@ -132,12 +132,11 @@ def update_qc_history(
     >>> update_qc_history("units.sqlite", "today").added
     (1,)
     """
-    given = [results] if isinstance(results, QcResult | Path | str) else list(results or ())
-    out.reads(Path(result, RESULT) for result in given if not isinstance(result, QcResult))
+    given = given_results(results, "qc measure", out)
     if out.path and limits is None:
         name = "default-limits.toml"
         write_text(out.folder("limits", [name]) / name, DEFAULT_LIMITS.read_text("utf-8"))
-    own, read = load_limits(limits or DEFAULT_LIMITS), [read_result(result) for result in given]
+    own, read = load_limits(limits or DEFAULT_LIMITS), [result.read_as(QcResult) for result in given]
     visits = [visit for result in read for visit in visits_of(result, filing.day)]
     filed = file_visits(database, visits, filing, out, shows=HEADLINES.__contains__)
     series = series_of(filed.kept, qc_metric, own)
@@ -160,7 +159,7 @@ def update_qc_history(
             "system": filing.system,
             "exit_on": exit_on,
         },
-        inputs=tuple(Path(result).name for result in given if not isinstance(result, QcResult)),
+        inputs=tuple(result.path.name for result in given if result.path),
         warnings=(
             *_few(unmeasured),
             *_few([gap for one in series for gap in _gaps(one)]),

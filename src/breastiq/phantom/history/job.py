@@ -1,15 +1,13 @@
 """`phantom history`: keep results, and set each against its baseline."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from breastiq.base.jobs import job
 from breastiq.base.options import DEFAULTS, Argument, Keywords
 from breastiq.base.outputs import Out
-from breastiq.base.results import Result
 from breastiq.history.change import FALSE_FLAG_RATE, POWER
-from breastiq.history.filing import Database, Filing, LimitsFile, file_visits
+from breastiq.history.filing import Database, Filing, LimitsFile, Results, file_visits, given_results
 from breastiq.history.limits import load_limits
 from breastiq.history.trends import series_of
 from breastiq.phantom.history.metrics import phantom_metric
@@ -21,7 +19,7 @@ from breastiq.phantom.history.visits import read_visits
 def update_history(
     database: Database,
     results: Annotated[
-        Iterable[Result | Path | str] | Result | Path | str,
+        Results,
         Argument("Results of `phantom score` to add: folders or result.json.", "RESULT", typed_as=list[Path]),
     ] = (),
     *,
@@ -37,8 +35,7 @@ def update_history(
     >>> update_history("qc.sqlite", "scores").added
     (1,)
     """
-    given = [results] if isinstance(results, Result | Path | str) else list(results or ())
-    out.reads(Path(result, "result.json") for result in given if not isinstance(result, Result))
+    given = given_results(results, "phantom score", out)
     read, limits = [read_visits(result, filing.day) for result in given], load_limits(limits)
     visits = [visit for found, _ in read for visit in found]
     filed = file_visits(
@@ -54,7 +51,7 @@ def update_history(
             "false_flag_rate": FALSE_FLAG_RATE,
             "power": POWER,
         },
-        inputs=tuple(Path(result).name for result in given if not isinstance(result, Result)),
+        inputs=tuple(result.path.name for result in given if result.path),
         warnings=(
             *(warning for _, unscored in read for warning in unscored),
             *filed.warnings,

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import date, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,34 +9,25 @@ from pydantic import ValidationError
 
 from breastiq.base.errors import InputError, spell
 from breastiq.base.estimate import Estimate
-from breastiq.base.files import read_stored
 from breastiq.base.frozen import Frozen
-from breastiq.base.results import Result
 from breastiq.base.settings import describe
+from breastiq.history.filing import Given
 from breastiq.history.visits import Measure, Visit
 from breastiq.phantom.history.metrics import TARGET, THRESHOLD
 from breastiq.stats.intervals import student_estimate
 
-_NEWEST_RESULT_FORMAT = 1
 _DETAILS = ("layout_name", "observer_name", "thresholds", "separations", "phantom_serial")
 
 
-def read_visits(result: Result | Path | str, day: date | None) -> tuple[list[Visit], list[str]]:
-    """The scored groups of a result, its `result.json` or its folder, and warnings about the others.
-
-    `day` replaces the date of the scans.
-    """
-    name, values = (
-        ("The result", result.model_dump(mode="json")) if isinstance(result, Result) else _load(result)
-    )
+def read_visits(result: Given, day: date | None) -> tuple[list[Visit], list[str]]:
+    """The scored groups of a result, and warnings about the others. `day` replaces the date of the scans."""
+    name, values = str(result.path or "The result"), result.fields
     try:
         scored = [group for group in values["groups"] if group["separations"]]
         visits = [_visit(values, group, day, name) for group in scored]
         unscored = [group["name"] for group in values["groups"] if not group["separations"]]
     except (KeyError, TypeError):
-        raise InputError(
-            "not a result of `phantom score`. Give the folder that it wrote.", file=name
-        ) from None
+        raise result.unusable() from None
     except ValidationError as error:
         raise InputError(f"{describe(error)} Score the scans again.", file=name) from None
     if not visits:
@@ -96,12 +86,3 @@ def measures_of(group: Mapping[str, Any]) -> dict[str, Measure]:
         **{f"{TARGET}{t['kind']}: {t['name']}": by_scan(t["d_prime"]) for t in group.get("targets", ())},
     }
     return {name: Measure.model_validate(measure) for name, measure in measures.items()}
-
-
-def _load(given: Path | str) -> tuple[str, dict[str, Any]]:
-    path = Path(given) / "result.json" if Path(given).is_dir() else Path(given)
-    if not path.is_file():
-        raise InputError("no such file. Run `phantom score --out DIR`, and give that folder.", file=path)
-    cure = "Give the result.json of `phantom score`."
-    values = read_stored(path, _NEWEST_RESULT_FORMAT, what="a result", cure=cure)
-    return str(path), values
