@@ -1,6 +1,6 @@
 """The public mammograms that the mask and `blur check` are validated on, and which women are set aside.
 
-The folder holds the repositories that docs/validation/blur.md credits, under the names that it gives.
+The folder holds the repositories that docs/methods/blur.md credits, under the names that it gives.
 A woman is set aside if the SHA-256 of her key is a multiple of three.
 """
 

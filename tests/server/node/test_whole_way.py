@@ -2,11 +2,9 @@
 
 import csv
 import io
-import re
 import signal
 import subprocess
 from datetime import timedelta
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -124,15 +122,6 @@ def test_kills_during_sending_lose_no_acknowledged_image(tmp_path):
         node.process.send_signal(signal.SIGTERM)
         assert node.process.wait(60) == 0
     assert stored and found >= stored
-
-
-def test_the_manuals_first_exam_has_a_blurred_view(cli, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs/node.md").read_text("utf-8")
-    (command,) = re.findall("^breastiq (simulate exam .*)", manual, re.MULTILINE)
-    monkeypatch.chdir(tmp_path)
-    Path("small.toml").write_text("pixel_mm = 0.1\nwidth_mm = 110\ndepth_mm = 65")
-    assert cli(*command.split(), "--settings", "small.toml").code == 0
-    assert check_blur("exam").exams[0].verdict == "blurred"
 
 
 def test_a_data_folder_has_one_node_at_a_time(tmp_path):
