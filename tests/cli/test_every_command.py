@@ -8,7 +8,7 @@ import secrets
 import shutil
 from contextlib import chdir
 from datetime import datetime
-from functools import partial
+from functools import partial, wraps
 from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
@@ -20,6 +20,7 @@ from support.faults import before_each_operation, disk_full_from, is_tidy, kille
 from support.trials import SMALL
 
 import breastiq
+from breastiq.base.errors import InputError
 from breastiq.base.outputs import Output
 from breastiq.base.rows import write_csv
 from breastiq.cli.main import COMMANDS
@@ -150,9 +151,25 @@ def test_each_option_is_a_keyword_that_help_shows(name, cli):
         assert keyword in inspect.signature(function).parameters
         if declared.option:
             assert f"{keyword}: " in text and declared.option.help.split()[0] in shown
-    assert f"Example:\n  breastiq {name} " in shown
+    assert f"Example:\n  breastiq {name} " in shown and not {"<", "{"} & set(shown)
+    assert f"\n  {name} " in cli("--help").out
     with pytest.raises(TypeError, match="no keyword 'ovrwrite'"):
         function(ovrwrite=True)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_examples_in_the_help_reach_the_function(name, cli, monkeypatch):
+    function = getattr(breastiq, COMMANDS[name].function)
+
+    @wraps(function)
+    def bound(**given):
+        inspect.signature(function).bind(**given)
+        raise InputError("reached")
+
+    monkeypatch.setattr(breastiq, COMMANDS[name].function, bound)
+    monkeypatch.setattr("breastiq.cli.commands._run_as_service", lambda: None)
+    for line in cli(*name.split(), "--help").out.partition("Example:\n")[2].splitlines():
+        assert cli(*line.split()[1:]).err == "Error: reached\n"
 
 
 def test_every_command_that_writes_is_put_to_the_faults():

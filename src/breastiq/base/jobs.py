@@ -21,7 +21,9 @@ from breastiq.base.threads import one_blas_thread
 Returned = TypeVar("Returned")
 REQUIRED = inspect.Parameter.empty
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
-_Overwrite = Annotated[bool, Option("Replace earlier results.", group=OUTPUT)]
+_Overwrite = Annotated[
+    bool, Option("Replace the files of an earlier run. Your own files are never replaced.", group=OUTPUT)
+]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Declaring a job's settings once, for Python and for its command.
 
 A parameter of a `base.jobs.job`, or a field of its settings, is an option of the command if its annotation
-holds an `Option`: `folds: Annotated[int, Option("Of the cross-validation.")] = 10` is `folds=` and `--folds`.
+holds an `Option`: `folds: Annotated[int, Option("How many folds.")] = 10` is `folds=` and `--folds`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -60,12 +60,17 @@ File: TypeAlias = str | PathLike[str]
 ImagePaths = Annotated[
     File | Iterable[File], Argument("Files, folders or zip archives.", "PATH", typed_as=list[Path])
 ]
-PIXEL_MM = Option("Supply or override the pixel spacing.", group=INPUT)
+PIXEL_MM = Option("The pixel spacing, in mm. Default: the file's own.", group=INPUT)
 PixelMm = Annotated[float | Sequence[float] | None, PIXEL_MM]
-PlaneMm = Annotated[float | None, Option("Supply or override the plane spacing.", group=INPUT)]
+PlaneMm = Annotated[
+    float | None,
+    Option("The distance between a volume's planes, in mm. Default: the file's own.", group=INPUT),
+]
 Sheet = Annotated[str | None, Option("The sheet of an XLSX table, if it has several.", group=INPUT)]
-Seed = Annotated[int, Option("The seed of every random draw.", group=INPUT, least=0)]
+Seed = Annotated[
+    int, Option("The seed of every random draw. The same seed gives the same result.", group=INPUT, least=0)
+]
 Identifiers = Annotated[
     bool, Option("Give accession numbers, UIDs and dates, to trace an exam.", group=OUTPUT)
 ]
-SETTINGS_FILE = Option("Settings as TOML. Options override them.", "FILE", group=INPUT, typed_as=Path)
+SETTINGS_FILE = Option("Settings as a TOML file, which options override.", "FILE", group=INPUT, typed_as=Path)

@@ -313,5 +313,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-Out = Annotated[Output, Option("Write result.json, CSV tables and report.html.", "DIR", group=OUTPUT)]
+Out = Annotated[
+    Output, Option("Write result.json, CSV tables and report.html to this folder.", "DIR", group=OUTPUT)
+]
 RequiredOut = Annotated[Output, Option("The folder to write to.", "DIR", required=True)]

@@ -16,7 +16,8 @@ _ENDINGS = ("_mask", "-mask", ".mask")
 _EXTENSIONS = {".dicom", ".gz", *(suffix for known in FORMATS for suffix in known.suffixes)}
 
 MaskOption = Annotated[
-    Path | str | None, Option("Your own mask, or a folder of masks named as the images are.", "PATH")
+    Path | str | None,
+    Option("Your own breast mask, not zero on tissue; or a folder of masks named as the images are.", "PATH"),
 ]
 
 

@@ -17,15 +17,20 @@ from typer.core import TyperCommand
 
 from breastiq.base.errors import spell
 from breastiq.base.jobs import REQUIRED, Keyword, members
-from breastiq.base.options import INPUT, OUTPUT, Argument, Option
+from breastiq.base.options import INPUT, OUTPUT, SETTINGS_FILE, Argument, Option
 from breastiq.base.results import Result
 from breastiq.cli.terminal import print_table, showing_progress
 
+_METAVARS = {int: "N", float: "X", str: "TEXT", Path: "PATH", datetime: "YYYY-MM-DD"}
 _JSON = Keyword(bool, False, Option("Print one JSON document instead of a table.", group=OUTPUT), ())
 
 
 class GroupedCommand(TyperCommand):
     """Help with the usual options first, the others under their headings, and an example."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (parameter for parameter in self.params if parameter.opts[0][0] != "-")
+        return ["[OPTIONS]", *map(_argument_usage, arguments)]
 
     def format_help_text(self, ctx: Any, formatter: Any) -> None:
         names = "|".join(str(parameter.name) for parameter in self.params if parameter.opts[0][0] == "-")
@@ -34,19 +39,28 @@ class GroupedCommand(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        parameter: Any
         for parameter in self.get_params(ctx):
             usual = "Arguments" if parameter.opts[0][0] != "-" else "Options"
             group = getattr(parameter, "rich_help_panel", None) or (
                 usual if parameter in self.params else OUTPUT
             )
-            groups.setdefault(group, []).extend(filter(None, [parameter.get_help_record(ctx)]))
+            name = parameter.metavar if usual == "Arguments" else parameter.get_help_record(ctx)[0]
+            groups.setdefault(group, []).append((name, parameter.help))
         for group in sorted(groups, key=lambda group: (group == OUTPUT, group == INPUT)):
             if groups[group]:
                 with formatter.section(group):
                     formatter.write_dl(groups[group])
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
-        formatter.write(f"\nExample:\n  {ctx.command_path} {self.epilog}\n")
+        formatter.write("\nExample:\n")
+        for line in str(self.epilog).splitlines():
+            formatter.write(f"  {ctx.command_path} {line}\n")
+
+
+def _argument_usage(argument: Any) -> str:
+    name = argument.metavar + "..." * (argument.nargs == -1)
+    return name if argument.required else f"[{name}]"
 
 
 def command_for(function: Any, fixed: dict[str, Any]) -> Callable[..., None]:
@@ -85,26 +99,41 @@ def _parameter(name: str, keyword: Keyword) -> inspect.Parameter:
     option, default = keyword.option, keyword.default
     assert option
     kind = option.typed_as or (str if option.load else _typed_as(keyword.annotation))
-    shown: dict[str, Any] = {"help": option.help, "metavar": option.metavar, "rich_help_panel": option.group}
-    if choices := _choices(keyword.annotation):
-        short = len("|".join(choices)) <= 30
-        shown["metavar"] = "|".join(choices) if short else "NAME"
-        shown["help"] += "" if short else f" One of {', '.join(choices)}."
-    if kind is datetime:
-        shown["formats"] = ["%Y-%m-%d"]
     if option.required:
         default = REQUIRED
     elif default is not REQUIRED and not isinstance(default, bool | int | float | str):
         default = None
+    shown: dict[str, Any] = {"rich_help_panel": option.group}
+    if kind is datetime:
+        shown["formats"] = ["%Y-%m-%d"]
     if isinstance(option, Argument):
-        declared = typer.Argument(**shown)
+        declared = typer.Argument(help=option.help, metavar=option.metavar or name.upper(), **shown)
     else:
         words = name.replace("_", "-")
         flags = option.flag or f"--{words}" + f"/--no-{words}" * (default is True)
-        shown["help"] += " May be repeated." * (get_origin(kind) is list)
+        shown["metavar"], shown["help"] = _described(option, keyword.annotation, kind, default)
         declared = typer.Option(*flags.split(), **shown)
     annotation = Annotated[kind | None, declared]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _described(option: Option, annotation: Any, kind: Any, default: Any) -> tuple[str, str]:
+    """What stands for an option's value, and its help with all that its type and default add."""
+    metavar = option.metavar or " ".join(_METAVARS.get(part, "") for part in get_args(kind) or [kind])
+    text, _, stated = option.help.partition(" Default: ")
+    if choices := _choices(annotation):
+        short = len("|".join(choices)) <= 30
+        metavar = "|".join(choices) if short else "NAME"
+        text += "" if short else f" One of {', '.join(choices)}."
+    if option is SETTINGS_FILE:
+        text += f" Its keys: {', '.join(annotation.model_fields)}."
+    if get_origin(kind) is list:
+        text += " May be repeated."
+    if default is REQUIRED:
+        return metavar, f"{text} Required."
+    if not stated and default is not None and default is not False:
+        stated = "on." if default is True else f"{default}".removesuffix(".0") + "."
+    return metavar, f"{text} Default: {stated}" if stated else text
 
 
 def _typed_as(annotation: Any) -> Any:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 import breastiq
 from breastiq.base.errors import Flags, InputError, use_flags
@@ -38,10 +39,10 @@ COMMANDS = {
     "observe": Command(
         "observe",
         "Measure detectability in two stacks of regions.",
-        "present.npy absent.npy --observer npwe --pixel-mm 0.1",
+        "regions --out observed\npresent.npy absent.npy --observer npwe --pixel-mm 0.1",
     ),
     "tune": Command(
-        "tune", "Fit an observer to human scores.", "regions readers.csv --vary decision_noise=0:4:0.1"
+        "tune", "Fit an observer to human scores.", "conditions readers.csv --vary decision_noise=0:4:0.1"
     ),
     "blur check": Command("check_blur", "Find motion blur in mammograms.", "exams --out report"),
     "blur fit": Command(
@@ -75,7 +76,7 @@ COMMANDS = {
     "dose": Command(
         "estimate_dose",
         "Give the mean glandular dose, from headers or a technique.",
-        "--anode W --filter Rh --kv 28 --thickness-mm 50 --air-kerma-mgy 5",
+        "exams --out doses\n--anode W --filter Rh --kv 28 --thickness-mm 50 --air-kerma-mgy 5",
     ),
     "reconstruct": Command(
         "reconstruct",
@@ -93,7 +94,11 @@ COMMANDS = {
     "simulate ct": Command(
         "write_ct", "Write simulated cone-beam CT of a breast.", "--lesion mass --out scan"
     ),
-    "read new": Command("new_study", "Make a reader study.", "regions --readers 5 --out study"),
+    "read new": Command(
+        "new_study",
+        "Make a reader study.",
+        "regions --readers 5 --out study\nexams --readers Ann,Bo --out blur-study",
+    ),
     "read serve": Command("serve_study", "Serve a reader study to browsers.", "study"),
     "read results": Command("study_results", "Analyse the readings of a study.", "study --out results"),
     "agreement": Command(
@@ -112,6 +117,27 @@ GROUPS = {
     "simulate": "Simulated test data, written as DICOM.",
     "read": "Human reader studies.",
 }
+
+SECTIONS = {
+    "To begin": ("demo", "info"),
+    "Quality control and dose": ("qc", "dose", "phantom"),
+    "Motion blur": ("blur", "serve"),
+    "Model observers and virtual trials": ("insert", "observe", "spectrum", "tune", "trial", "reconstruct"),
+    "Human readers": ("read", "roc", "agreement"),
+    "Simulated test data": ("simulate",),
+}
+
+
+class _Root(TyperGroup):
+    """Help that lists every command, under the job that it serves."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, firsts in SECTIONS.items():
+            names = [name for first in firsts for name in COMMANDS if name.split()[0] == first]
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), COMMANDS[name].summary) for name in names])
+        formatter.write("\nbreastiq COMMAND --help gives a command's options, and an example.\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -155,7 +181,7 @@ def _flags(command: Any, words: list[str]) -> Flags:
 
 
 def _application(words: list[str]) -> typer.Typer:
-    root = _group("Image quality in breast x-ray imaging: can the lesion be seen?")
+    root = _group("Image quality in breast x-ray imaging: can the lesion be seen?", _Root)
     root.callback()(_root_options)
     groups = {"": root}
     for name, summary in GROUPS.items():
@@ -174,8 +200,9 @@ def _application(words: list[str]) -> typer.Typer:
     return root
 
 
-def _group(summary: str) -> typer.Typer:
+def _group(summary: str, kind: type[TyperGroup] = TyperGroup) -> typer.Typer:
     return typer.Typer(
+        cls=kind,
         help=summary,
         no_args_is_help=True,
         add_completion=False,

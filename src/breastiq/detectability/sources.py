@@ -27,19 +27,23 @@ class TissueSettings(Settings):
     kind: Annotated[
         Literal["raw", "processed"] | None,
         Option(
-            "Use only these images, or declare pictures so. Default: raw where there is one.", group=TISSUE
+            "Which file of each exposure to use; or what a PNG or an array is. Default: the raw file "
+            "where there is one.",
+            group=TISSUE,
         ),
     ] = None
     response: ResponseOption = None
     """It also declares an image of unknown kind to be raw."""
-    mask: Annotated[bool, Option("Find the breast, or use the whole image.", group=TISSUE)] = True
+    mask: Annotated[bool, Option("Use only the breast's tissue, or the whole image.", group=TISSUE)] = True
     margin_mm: Annotated[
         float, Field(ge=0), Option("The distance kept from the skin line.", group=TISSUE)
     ] = 5.0
     group_by: Annotated[
         GroupBy,
         Option(
-            "The independent unit; auto is the first of exam, view and patch that gives four.", group=TISSUE
+            "What intervals count as independent. auto is the first of exam, view and patch that gives "
+            "four groups; use folder with a folder for each woman.",
+            group=TISSUE,
         ),
     ] = "auto"
 

@@ -34,22 +34,28 @@ _Positive = Annotated[float | None, Field(gt=0)]
 class DoseSettings(Settings):
     """A technique, each part of which overrides the headers', and a breast."""
 
-    anode: Annotated[str | None, Option("Mo, Rh or W.")] = None
-    filter: Annotated[str | None, Option("Such as Mo, Rh, Ag, Al or Cu.")] = None
+    anode: Annotated[str | None, Option("The anode's material: Mo, Rh or W.")] = None
+    filter: Annotated[str | None, Option("The filter's material, such as Mo, Rh, Ag, Al or Cu.")] = None
     kv: Annotated[_Positive, Option("The tube's voltage.")] = None
     hvl_mm: Annotated[_Positive, Option("The half-value layer in aluminium, behind the paddle.")] = None
     filter_mm: Annotated[_Positive, Option("The filter's thickness, in place of the half-value layer.")] = (
         None
     )
-    thickness_mm: Annotated[_Positive, Option("Of the compressed breast.")] = None
+    thickness_mm: Annotated[_Positive, Option("The thickness of the compressed breast.")] = None
     air_kerma_mgy: Annotated[
-        _Positive, Option("On the breast, behind the paddle and without backscatter; of a whole sweep.")
+        _Positive,
+        Option(
+            "The air kerma at the breast's surface, behind the paddle and without backscatter. In "
+            "tomosynthesis, that of the whole sweep."
+        ),
     ] = None
     arc_deg: Annotated[
         float | None, Field(ge=0, le=2 * WIDEST_DEG), Option("The whole angle of a sweep.", group=_SWEEP)
     ] = None
     views: Annotated[
-        int | None, Field(ge=2, le=1000), Option(f"Its projections; by default {_USUAL_VIEWS}.", group=_SWEEP)
+        int | None,
+        Field(ge=2, le=1000),
+        Option(f"The number of its projections. Default: {_USUAL_VIEWS}.", group=_SWEEP),
     ] = None
     glandularity: Annotated[
         float, Field(ge=0, le=1), Option("Gland's share of the mass within the skin.", group=_BREAST)

@@ -128,5 +128,11 @@ def load_response(text: str) -> Response:
 
 ResponseOption = Annotated[
     Response | None,
-    Option("A raw detector's offset, or its response curve.", "OFFSET|FILE", group=INPUT, load=load_response),
+    Option(
+        "A raw image's pixel value at no exposure, or a TOML file of the detector's response curve. "
+        "Default: from the header.",
+        "OFFSET|FILE",
+        group=INPUT,
+        load=load_response,
+    ),
 ]

@@ -20,7 +20,11 @@ MODEL, NOISE, PLACE = "Observer", "Internal noise", "Position"
 """The groups of a command's help."""
 SCORE_NOISE = {"decision_noise", "noise_sd", "masking"}
 """The settings that leave the template as it is."""
-_TEMPLATE = Option("The signal of pw (default: best), or of npw and npwe (default: denoised).", group=MODEL)
+_TEMPLATE = Option(
+    "The signal in the template: the given one, the classes' mean difference, that denoised, or "
+    "the best of them. Default: best for pw, denoised for npw and npwe.",
+    group=MODEL,
+)
 
 
 class Scorer(Protocol):
@@ -63,12 +67,33 @@ class ObserverSettings(Settings):
     `ignore_trend` makes the score blind to the level and the tilt of each plane.
     """
 
-    decision_noise: Annotated[NonNegativeFloat, Option("Its SD over the score's own.", group=NOISE)] = 0.0
-    masking: Annotated[NonNegativeFloat, Option("White noise's SD over the pixels' own.", group=NOISE)] = 0.0
-    slices: Annotated[Slices, Option("For volumes. Default: multi.", group=MODEL)] = "multi"
+    decision_noise: Annotated[
+        NonNegativeFloat,
+        Option("Noise on the score: its SD, as a multiple of the score's own. Default: 0.", group=NOISE),
+    ] = 0.0
+    masking: Annotated[
+        NonNegativeFloat,
+        Option(
+            "White noise on the pixels: its SD, as a multiple of the absent regions' own. Default: 0.",
+            group=NOISE,
+        ),
+    ] = 0.0
+    slices: Annotated[
+        Slices,
+        Option(
+            "How a volume is read: plane by plane and then combined, by its middle plane, or with 3D "
+            "channels. Default: multi.",
+            group=MODEL,
+        ),
+    ] = "multi"
     search: Search | None = None
     centre: Annotated[
-        tuple[float, float] | None, Option("From 0. Default: the middle.", "ROW COL", group=PLACE)
+        tuple[float, float] | None,
+        Option(
+            "The lesion's place, in pixels from 0. Default: the middle, unless it is clearly elsewhere.",
+            "ROW COL",
+            group=PLACE,
+        ),
     ] = None
     ignore_trend: bool = False
 
@@ -88,9 +113,18 @@ class CHO(ObserverSettings):
 
     kind: Literal["cho"] = "cho"
     channels: Channels = Field(default_factory=LaguerreGauss)
-    covariance: Annotated[Covariance, Option("Of cho. Default: pooled.", group=MODEL)] = "pooled"
+    covariance: Annotated[
+        Covariance,
+        Option(
+            "Whether cho's covariance is from both classes, or the absent one. Default: pooled.", group=MODEL
+        ),
+    ] = "pooled"
     channel_noise: Annotated[
-        NonNegativeFloat, Option("Its variance over each channel's own.", group=NOISE)
+        NonNegativeFloat,
+        Option(
+            "Noise on cho's channels: its variance, as a multiple of each channel's own. Default: 0.",
+            group=NOISE,
+        ),
     ] = 0.0
 
 
@@ -122,7 +156,8 @@ class NPWE(MatchedFilter):
     kind: Literal["npwe"] = "npwe"
     unit: Unit = "mm"
     eye_c: Annotated[
-        NonNegativeFloat | None, Option("c of the eye filter. Default: 2, in mm.", group=MODEL)
+        NonNegativeFloat | None,
+        Option("c in npwe's eye filter, f^1.3 exp(-c f^2). Default: 2, with f in cycles/mm.", group=MODEL),
     ] = None
     eye_exponent: NonNegativeFloat = 1.3
 

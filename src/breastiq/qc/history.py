@@ -116,10 +116,12 @@ def update_qc_history(
     ] = (),
     *,
     limits: LimitsFile = None,
-    today: Annotated[date | None, Option("The day on which tests are due or overdue.")] = None,
+    today: Annotated[
+        date | None, Option("The day on which tests count as due or overdue. Default: today.")
+    ] = None,
     exit_on: Annotated[
         Literal["failed", "drifting", "overdue"] | None,
-        Option("Exit with 1 if a unit stands so, or worse."),
+        Option("Exit with status 1 if a unit has this standing, or a worse one."),
     ] = None,
     filing: Annotated[Filing, Keywords()] = DEFAULTS,
     out: Out = DEFAULTS,

@@ -84,7 +84,13 @@ def measure_agreement(
     case: CaseColumns = (),
     reader: ReaderColumn = None,
     score: ScoreColumn = None,
-    scale: Annotated[Scale | None, Option("Default: from the scores.")] = None,
+    scale: Annotated[
+        Scale | None,
+        Option(
+            "What the scores are, which decides between ICC and kappa. Default: ordinal for whole "
+            "numbers that span at most 10, nominal for words, or else continuous."
+        ),
+    ] = None,
     order: Annotated[
         Sequence[str],
         Option(
@@ -95,7 +101,9 @@ def measure_agreement(
     ] = (),
     sheet: Sheet = None,
 ) -> Agreement:
-    """Measure agreement. Rows are cases and columns are readers, or each row is one reader's score.
+    """Measure how well readers agree: intraclass correlations (ICC), and for grades or categories kappa.
+
+    The table is wide, with a row for each case and a column for each reader; or long, with one score a row.
 
     >>> round(measure_agreement("grades.csv").icc.value, 2)
     0.84

@@ -18,16 +18,23 @@ StudyKind: TypeAlias = Literal["forced-choice", "rating", "blur"]
 class ChoiceSettings(Settings):
     """A study of regions. Counts are for each reader and condition."""
 
-    alternatives: Annotated[int, Field(ge=2, le=8), Option("Images to choose from.", group=_CHOICE)] = 4
-    trials: Annotated[int | None, Option("Test trials. Default: up to 100.", group=_CHOICE)] = Field(
-        None, ge=1
-    )
-    training: Annotated[int | None, Option("Trials with feedback. Default: up to 30.", group=_CHOICE)] = (
-        Field(None, ge=0)
-    )
+    alternatives: Annotated[
+        int, Field(ge=2, le=8), Option("The number of images to choose from in a trial.", group=_CHOICE)
+    ] = 4
+    trials: Annotated[
+        int | None, Option("Test trials, for each reader and condition. Default: up to 100.", group=_CHOICE)
+    ] = Field(None, ge=1)
+    training: Annotated[
+        int | None,
+        Option("Training trials, which come first and give feedback. Default: up to 30.", group=_CHOICE),
+    ] = Field(None, ge=0)
     cases: Annotated[
         Literal["same", "own"] | None,
-        Option("Whether readers share their test cases. Default: yes, unless they are few.", group=_CHOICE),
+        Option(
+            "Whether all readers get the same test cases, or each their own. Default: same, unless "
+            "cases are few.",
+            group=_CHOICE,
+        ),
     ] = None
     cross: Annotated[bool, Option("Mark the centre of each image.", group=_CHOICE)] = False
     zoom: Annotated[int | None, Option("Screen pixels to an image pixel. Default: fit.", group=_CHOICE)] = (
@@ -43,12 +50,15 @@ class RatingSettings(Settings):
     """A study that shows one region at a time, half of them with a lesion. Any of these asks for one."""
 
     rating: Annotated[bool, Option("Rate one image at a time, on a confidence scale.", group=_RATING)] = False
-    scale: Annotated[int, Field(ge=2, le=100), Option("Its steps; 2 is no and yes.", group=_RATING)] = 7
+    scale: Annotated[
+        int, Field(ge=2, le=100), Option("The number of steps on that scale; 2 is no and yes.", group=_RATING)
+    ] = 7
     localise: Annotated[
         bool, Option("Move the lesion off centre, and ask for a click on it.", group=_RATING)
     ] = False
     radius_mm: Annotated[
-        float | None, Option("How near a right click is. Default: the lesion's radius.", group=_RATING)
+        float | None,
+        Option("How near the lesion a click counts as correct. Default: the lesion's radius.", group=_RATING),
     ] = Field(None, gt=0)
 
 

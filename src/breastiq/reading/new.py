@@ -7,7 +7,7 @@ from typing import Annotated
 
 from breastiq.base.errors import InputError, fold
 from breastiq.base.jobs import job
-from breastiq.base.options import DEFAULTS, PIXEL_MM, ImagePaths, Keywords, Option, Seed
+from breastiq.base.options import DEFAULTS, PIXEL_MM, Argument, ImagePaths, Keywords, Option, Seed
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.results import Result
 from breastiq.base.rows import FORMULA, Row
@@ -41,7 +41,9 @@ def _count_or_names(text: str) -> int | list[str]:
 
 @job(report=False)
 def new_study(
-    paths: ImagePaths,
+    paths: Annotated[
+        ImagePaths, Argument("Folders of region sets, or of exams.", "PATH", typed_as=list[Path])
+    ],
     out: RequiredOut,
     *,
     readers: Annotated[

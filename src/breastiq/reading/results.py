@@ -23,14 +23,17 @@ from breastiq.tables.roles import CaseColumns, ReaderColumn, ReaderColumns
 def study_results(
     source: Annotated[File, Argument("A study's folder, or a CSV or XLSX table of trials.", "STUDY|TABLE")],
     *,
-    by: Annotated[Sequence[str], Option("A table's condition column.", "COLUMN")] = (),
+    by: Annotated[Sequence[str], Option("The columns of a table that name a condition.", "COLUMN")] = (),
     blur_check: Annotated[
         File | None, Option("A result of `blur check`, to compare sketches with.", "DIR", typed_as=Path)
     ] = None,
     readers: ReaderColumns = (),
     case: CaseColumns = (),
     reader: ReaderColumn = None,
-    correct: Annotated[str | None, Option("The column of 1 and 0.", "COLUMN", group=INPUT)] = None,
+    correct: Annotated[
+        str | None,
+        Option("The column that holds 1 for a right answer, and 0 for a wrong one.", "COLUMN", group=INPUT),
+    ] = None,
     sheet: Sheet = None,
     seed: Seed = 0,
 ) -> ChoiceResults | BlurReadings | RocResult | StudyProgress:

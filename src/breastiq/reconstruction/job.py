@@ -16,7 +16,7 @@ from breastiq.base.progress import announce
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.images import Volume
-from breastiq.physics.system import System, load_system
+from breastiq.physics.system import System, load_system, system_names
 from breastiq.reconstruction.field import ScannedSpace
 from breastiq.reconstruction.projections import Source, read_projections, to_line_integrals
 from breastiq.reconstruction.scan import (
@@ -107,7 +107,7 @@ def reconstruct(
     ],
     system: Annotated[
         System | Path | str,
-        Option("A shipped system, or your TOML file.", "NAME|FILE", typed_as=str, required=True),
+        Option(f"{', '.join(system_names())}, or your TOML file.", "NAME|FILE", typed_as=str, required=True),
     ],
     settings: Annotated[ReconstructSettings, Keywords(), SETTINGS_FILE] = DEFAULTS,
     *,

@@ -23,32 +23,44 @@ class ReconstructSettings(Sart):
     response: ResponseOption = None
     pixel_mm: Annotated[PositiveFloat | None, PIXEL_MM] = None
     modality: Annotated[
-        Literal["tomosynthesis", "ct"] | None, Option("Of a system that has both.", group=INPUT)
+        Literal["tomosynthesis", "ct"] | None, Option("Which to use, of a system that has both.", group=INPUT)
     ] = None
     views: Annotated[PositiveInt | None, Option("The number of projections.", group=_SCAN)] = None
-    arc_deg: Annotated[PositiveFloat | None, Option("With evenly spaced views.", group=_SCAN)] = None
+    arc_deg: Annotated[
+        PositiveFloat | None, Option("The whole angle, with the views evenly spaced.", group=_SCAN)
+    ] = None
     direction: Annotated[
-        Direction | None, Option("Of the tube's travel. By default, the one that fits the data.", group=_SCAN)
+        Direction | None,
+        Option("The direction of the tube's travel. Default: the one that fits the data.", group=_SCAN),
     ] = None
     chest_wall: Annotated[
         Literal["left", "right"] | None,
-        Option("In tomosynthesis. By default, the edge that the object touches.", group=_SCAN),
+        Option(
+            "The chest wall's edge, in tomosynthesis. Default: the edge that the object touches.", group=_SCAN
+        ),
     ] = None
     thickness_mm: Annotated[
-        PositiveFloat | None, Option("Of the object on the support, in tomosynthesis.", group=_GRID)
+        PositiveFloat | None,
+        Option("The thickness of the object on the support, in tomosynthesis.", group=_GRID),
     ] = None
     voxel_mm: Annotated[
-        PositiveFloat | None, Option("By default a pixel, which CT measures at the axis.", group=_GRID)
+        PositiveFloat | None,
+        Option(
+            "A voxel's side within a plane. Default: a detector pixel, in CT as seen at the axis.",
+            group=_GRID,
+        ),
     ] = None
     plane_mm: Annotated[
-        PositiveFloat | None, Option("By default 1 in tomosynthesis, and a voxel in CT.", group=_GRID)
+        PositiveFloat | None,
+        Option("The distance between planes. Default: 1 in tomosynthesis, and a voxel in CT.", group=_GRID),
     ] = None
     shape: Annotated[
         tuple[PositiveInt, PositiveInt, PositiveInt] | None,
-        Option("By default the whole field.", "Z Y X", group=_GRID),
+        Option("The volume's size, in voxels. Default: the whole field.", "Z Y X", group=_GRID),
     ] = None
     centre_mm: Annotated[
-        tuple[float, float, float] | None, Option("By default the field's middle.", "Z Y X", group=_GRID)
+        tuple[float, float, float] | None,
+        Option("The volume's centre. Default: the field's middle.", "Z Y X", group=_GRID),
     ] = None
 
     @model_validator(mode="after")

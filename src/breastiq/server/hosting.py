@@ -24,11 +24,17 @@ from breastiq.base.options import Option
 MAX_BODY_BYTES = 1_000_000
 LOOPBACK, NETWORK = "127.0.0.1", "Network"
 Host = Annotated[
-    str, Option("Listen here. Any other than loopback lets others connect.", "ADDRESS", group=NETWORK)
+    str,
+    Option(
+        "The address to listen on. 0.0.0.0 lets other computers connect, without encryption.",
+        "ADDRESS",
+        group=NETWORK,
+    ),
 ]
 Port = Annotated[int, Option("The web port; 0 takes any free one.", least=0, most=65535)]
 Names = Annotated[
-    tuple[str, ...], Option("Another host name to answer to.", "NAME", flag="--allow-name", group=NETWORK)
+    tuple[str, ...],
+    Option("Another host name to answer to, such as a proxy's.", "NAME", flag="--allow-name", group=NETWORK),
 ]
 EXPOSED_WARNING = "Other computers can reach this server, and its traffic is not encrypted."
 SECURITY_HEADERS = {

@@ -80,7 +80,13 @@ class MotionOptions(Settings):
     ] = 45.0
     bend_deg: Annotated[float, Option("How far the path turns; 0 is straight.", group="Motion")] = 0.0
     area_fraction: Annotated[float, Option("The share of the breast that moves.", group="Motion")] = 1.0
-    part_deg: Annotated[float, Option("The side that moves, if not all of it.", group="Motion")] = 90.0
+    part_deg: Annotated[
+        float,
+        Option(
+            "The side that moves, if only a part does: 0 is the highest columns, 90 the highest rows.",
+            group="Motion",
+        ),
+    ] = 90.0
 
     def motion(self) -> Motion | None:
         values = self.model_dump(exclude={"motion_mm"}) | {"length_mm": self.motion_mm}

@@ -17,10 +17,22 @@ from breastiq.tables.table import Numbers, Table
 
 CaseColumns = Annotated[Sequence[str], Option("The columns that name a case.", "COLUMN", group=INPUT)]
 ReaderColumn = Annotated[str | None, Option("The column that names the reader.", "COLUMN", group=INPUT)]
-ReaderColumns = Annotated[Sequence[str], Option("The readers' columns, or names.", "A,B,...", group=INPUT)]
-ScoreColumn = Annotated[str | None, Option("The column of scores, if there is one.", "COLUMN", group=INPUT)]
+ReaderColumns = Annotated[
+    Sequence[str],
+    Option(
+        "The readers to use: their columns in a wide table, or their names in a long one.",
+        "A,B,...",
+        group=INPUT,
+    ),
+]
+ScoreColumn = Annotated[
+    str | None, Option("The column of scores, in a table with one score a row.", "COLUMN", group=INPUT)
+]
 OtherColumns = Annotated[
-    Sequence[str], Option("A table's own heading for a column.", "NAME=HEADING", group=INPUT, flag="--column")
+    Sequence[str],
+    Option(
+        "Say which heading of your table holds the column NAME.", "NAME=HEADING", group=INPUT, flag="--column"
+    ),
 ]
 
 

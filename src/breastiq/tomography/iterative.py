@@ -30,7 +30,7 @@ class Sart(Settings):
 
     iterations: Annotated[int, Field(ge=1, le=10_000), Option("Passes over all views.", group=_GROUP)] = 5
     subsets: Annotated[
-        int | None, Field(ge=1), Option("Updates in a pass. By default one a view, up to 25.", group=_GROUP)
+        int | None, Field(ge=1), Option("Updates in a pass. Default: one a view, up to 25.", group=_GROUP)
     ] = None
     relaxation: Annotated[
         float, Field(gt=0, lt=2), Option("The share of each correction that is applied.", group=_GROUP)

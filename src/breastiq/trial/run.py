@@ -64,12 +64,13 @@ def run_trial(
     ],
     out: RequiredOut,
     *,
-    scale: Annotated[float, Option("Multiply every case count.", "F")] = 1.0,
+    scale: Annotated[float, Option("Multiply every case count: 0.1 gives a quick look.", "F")] = 1.0,
     export: Annotated[
         bool, Option("Write the test and training regions, and each case's scores, to DIR/regions.")
     ] = False,
     readers: Annotated[
-        Readers | File | None, Option("Human scores, with columns condition and pc.", "TABLE")
+        Readers | File | None,
+        Option("Human scores to compare with: columns condition and pc (proportion correct).", "TABLE"),
     ] = None,
     columns: OtherColumns = (),
     sheet: Sheet = None,

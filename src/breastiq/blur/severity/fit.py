@@ -129,7 +129,9 @@ def fit_severity(
     table: Annotated[File, Argument("Readers' scores, as CSV or XLSX.")],
     paths: ImagePaths,
     *,
-    search_band: Annotated[bool, Option("Search for the best frequency band.")] = True,
+    search_band: Annotated[
+        bool, Option("Search for the frequency band that best predicts the readers' scores.")
+    ] = True,
     readers: ReaderColumns = (),
     columns: OtherColumns = (),
     sheet: Sheet = None,

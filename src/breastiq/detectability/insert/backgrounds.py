@@ -31,11 +31,16 @@ class BackgroundSettings(TissueSettings):
     """How regions are cut from the user's images."""
 
     region_mm: Annotated[
-        PositiveFloat | None, Option("A region's side. Default: three lesions, and at least 8.", group=TISSUE)
+        PositiveFloat | None,
+        Option("A region's side. Default: three diameters, and at least 8.", group=TISSUE),
     ] = None
     count: Annotated[int, Field(ge=1), Option("The most regions in each class.", group=TISSUE)] = 1000
     keep_values: Annotated[
-        bool, Option("Do not scale each image so that its tissue's mean is 1.", group=TISSUE)
+        bool,
+        Option(
+            "Keep the images' own values. Otherwise each is scaled so that its tissue's mean is 1.",
+            group=TISSUE,
+        ),
     ] = False
     seed: Seed = Field(default=0, ge=0)
 

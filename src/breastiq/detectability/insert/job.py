@@ -33,10 +33,18 @@ class InsertSettings(BackgroundSettings):
 
     lesion: Annotated[LesionKind, Option("The lesion's shape.")] = "disc"
     diameter_mm: Annotated[PositiveFloat, Option("The lesion's diameter; for calcifications, one grain's.")]
-    contrast: Annotated[float, Option("A fraction of the tissue's signal: 0.05 is 5%.")]
-    absolute: Annotated[bool, Option("Add the contrast as it stands, in the images' own values.")] = False
+    contrast: Annotated[
+        float,
+        Option(
+            "The share of a raw image's exposure that the lesion absorbs, or of a processed image's "
+            "mean tissue value that it adds: 0.05 is 5%."
+        ),
+    ]
+    absolute: Annotated[bool, Option("Take the contrast as a pixel value to add, not as a share.")] = False
     cluster_mm: Annotated[PositiveFloat, Option("The width of a cluster.", group="Calcifications")] = 5.0
-    grains: Annotated[int, Field(ge=1, le=200), Option("How many it holds.", group="Calcifications")] = 12
+    grains: Annotated[
+        int, Field(ge=1, le=200), Option("The number of grains in a cluster.", group="Calcifications")
+    ] = 12
 
 
 class SourceImage(Frozen):

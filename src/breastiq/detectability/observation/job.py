@@ -48,30 +48,55 @@ _PAPER_TRIALS = {"petrov": (None, 6), "han": (100, 7)}
 
 @job()
 def observe(
-    present: Annotated[Source | RegionStacks, Argument("Regions with the lesion, or a region set's folder.")],
-    absent: Annotated[Source | None, Argument("Regions without it.")] = None,
+    present: Annotated[
+        Source | RegionStacks,
+        Argument("A stack of regions with the lesion; or a region set's folder, such as `insert` writes."),
+    ],
+    absent: Annotated[Source | None, Argument("A stack of regions without it.")] = None,
     settings: Annotated[ObserveSettings, Keywords(), SETTINGS_FILE] = DEFAULTS,
     *,
     options: Annotated[ObserverOptions, Keywords()] = DEFAULTS,
-    groups: Annotated[Groups | None, Option("The scan or patient of each region.", "FILE")] = None,
+    groups: Annotated[
+        Groups | None,
+        Option(
+            "A table of each region's scan or patient, with columns present and absent. Give it "
+            "whenever one gave several regions; a region set has its own.",
+            "FILE",
+        ),
+    ] = None,
     columns: OtherColumns = (),
     versus: Annotated[
         RegionStacks | tuple[Source, Source] | None,
-        Option("A second condition to compare, paired if its cases match.", "PRESENT ABSENT"),
+        Option(
+            "A second condition's stacks, to compare with. As many regions are taken for the same "
+            "cases, in the same order.",
+            "PRESENT ABSENT",
+        ),
     ] = None,
     denoiser: Annotated[
         str | Callable[..., Any] | None,
-        Option("Compare with the regions after your function(region).", "mine.py:name", typed_as=str),
+        Option(
+            "Compare with the same regions after your Python function(region), in that file.",
+            "mine.py:name",
+            typed_as=str,
+        ),
     ] = None,
     trained: Annotated[
         TrainedObserver | None,
-        Option("Only score, with a saved observer.", "FILE", flag="--load", group=INPUT, load=load_observer),
+        Option(
+            "Score new regions with a saved observer, and train none.",
+            "FILE",
+            flag="--load",
+            group=INPUT,
+            load=load_observer,
+        ),
     ] = None,
     save: Annotated[
-        File | None, Option("Save the trained observer.", "FILE", group=OUTPUT, writes=True)
+        File | None, Option("Save the trained observer, as an .npz file.", "FILE", group=OUTPUT, writes=True)
     ] = None,
     case_axis: Annotated[
-        Literal["first", "last"] | None, Option("Where the stacks' shape leaves it open.", group=INPUT)
+        Literal["first", "last"] | None,
+        Option("Which axis of a stack counts the regions, if its shape does not tell.", group=INPUT),
     ] = None,
     pixel_mm: PixelMm = None,
     plane_mm: PlaneMm = None,
@@ -80,9 +105,9 @@ def observe(
 ) -> Detectability:
     """Measure how well a model observer tells regions with a lesion from regions without.
 
-    The default observer is the best, on its training regions, of a prewhitened matched filter and two CHOs.
-    It refuses classes that differ away from the lesion. A saved observer only scores, so the regions must be
-    new to it. cho, npw and npwe, unless given a `centre`, move to a lesion that is clearly off the middle.
+    It gives the forced-choice proportion correct, the AUC and d'. The default observer, auto, is the best on
+    its training regions of a prewhitened matched filter and two CHOs. It scores above people, whom npwe
+    models, and it refuses classes that differ away from the lesion.
 
     In Python the stacks may be arrays, `groups` the two classes' labels, `denoiser` a function, and
     `observer` an object, such as a scikit-learn classifier.

@@ -50,32 +50,59 @@ class _Shorthands(Settings):
     """Changes to an observer and its expected signal. None changes nothing."""
 
     observer: Annotated[
-        Any, Option(f"{', '.join(KINDS)}, or your own as mine.py:name. Default: auto.", "NAME", typed_as=str)
+        Any,
+        Option(
+            "pw (prewhitened matched filter), cho (channelised Hotelling), npw (non-prewhitening), npwe "
+            "(with an eye filter), auto (the best of pw and cho), or your own as mine.py:name.",
+            "NAME",
+            typed_as=str,
+        ),
     ] = None
     channels: Annotated[
         Any,
         Option(
-            f"{', '.join(NAMED_CHANNELS)}, or a stack of your own. Implies cho.", "NAME|FILE", load=_channels
+            "The channels of cho, which this implies. lg is Laguerre-Gauss, and dog difference of "
+            f"Gaussians. One of {', '.join(NAMED_CHANNELS)}; or a stack of your own.",
+            "NAME|FILE",
+            load=_channels,
         ),
     ] = None
     width_mm: Annotated[
-        float | None, Option("Channel width. Default: chosen from the training data.", group=MODEL)
+        float | None, Option("The channels' width. Default: chosen on the training regions.", group=MODEL)
     ] = None
     width_px: Annotated[float | None, Option("The same in pixels.", group=MODEL)] = None
-    channel_count: Annotated[int | None, Option("For lg and dog. Default: 10.", group=MODEL)] = None
-    eye_unit: Annotated[Unit | None, Option("Default: mm.", group=MODEL)] = None
-    search_mm: Annotated[float | None, Option("Search this far each way from the centre.", group=PLACE)] = (
-        None
-    )
+    channel_count: Annotated[
+        int | None, Option("The number of lg, dog or convolutional channels. Default: 10.", group=MODEL)
+    ] = None
+    eye_unit: Annotated[
+        Unit | None,
+        Option("Whether npwe's eye filter is in cycles a pixel or a millimetre. Default: mm.", group=MODEL),
+    ] = None
+    search_mm: Annotated[
+        float | None,
+        Option(
+            "Score each region by its best position, up to this far each way from the centre.", group=PLACE
+        ),
+    ] = None
     search_px: Annotated[float | None, Option("The same in pixels.", group=PLACE)] = None
     search_planes: Annotated[int | None, Option("Search this many planes up and down.", group=PLACE)] = None
     signal: Annotated[
         ExpectedSignal | str | Path | None,
-        Option(f"{', '.join(SHAPES)}, an image or a mesh.", "NAME|FILE", group=_SIGNAL),
+        Option(
+            f"The lesion to expect: {', '.join(SHAPES)}, an image or a mesh. "
+            "Default: learnt from the regions.",
+            "NAME|FILE",
+            group=_SIGNAL,
+        ),
     ] = None
-    signal_mm: Annotated[float | None, Option("Its FWHM, diameter or height.", group=_SIGNAL)] = None
+    signal_mm: Annotated[
+        float | None, Option("The size of that shape or mesh: its FWHM, diameter or height.", group=_SIGNAL)
+    ] = None
     signal_px: Annotated[float | None, Option("The same in pixels.", group=_SIGNAL)] = None
-    projection: Annotated[Projection | None, Option("Of a mesh. Default: central.", group=_SIGNAL)] = None
+    projection: Annotated[
+        Projection | None,
+        Option("A mesh's central slice, outline or thickness. Default: central.", group=_SIGNAL),
+    ] = None
     dark: Annotated[bool, Option("The signal lowers the pixel values.", group=_SIGNAL)] = False
 
     def changed(self, observer: Observer, signal: ExpectedSignal | None) -> dict[str, Any]:

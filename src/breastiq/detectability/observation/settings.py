@@ -26,21 +26,40 @@ class ObserveSettings(Settings):
     validation: Annotated[
         Validation, Option("How training is kept from the regions scored.", group=_SCORING)
     ] = "cross-validation"
-    folds: Annotated[int, Option("Of the cross-validation.", group=_SCORING)] = 10
-    alternatives: Annotated[int, Option("Of the forced choice.", group=_SCORING)] = 4
+    folds: Annotated[int, Option("The number of cross-validation folds.", group=_SCORING)] = 10
+    alternatives: Annotated[
+        int, Option("The number of images in a forced-choice trial: 4 gives 4-AFC.", group=_SCORING)
+    ] = 4
     trials: Annotated[
-        Literal["exact", "petrov", "han"], Option("Every trial, or drawn as in that paper.", group=_SCORING)
+        Literal["exact", "petrov", "han"],
+        Option(
+            "Average over every possible trial, or draw trials as Petrov 2019 or Han 2018 does.",
+            group=_SCORING,
+        ),
     ] = "exact"
     rivals: Annotated[
         Literal["auto", "same-group", "other-groups"],
-        Option("Where a trial's absent regions come from.", group=_SCORING),
+        Option(
+            "Which groups a trial's absent regions come from. auto takes the lesion's own if there are "
+            "under 8.",
+            group=_SCORING,
+        ),
     ] = "auto"
     exact_interval: Annotated[
-        bool, Option("Add the d' of a CHO with unlimited training.", group=_SCORING)
+        bool,
+        Option(
+            "Add the d' that a CHO of a given width would have with unlimited training, and its exact "
+            "interval.",
+            group=_SCORING,
+        ),
     ] = False
-    precision: Annotated[float | None, Option("Count the regions needed for +/- this.", group=_SCORING)] = (
-        None
-    )
+    precision: Annotated[
+        float | None,
+        Option(
+            "Say how many regions would give the proportion correct to within +/- this, such as 0.02.",
+            group=_SCORING,
+        ),
+    ] = None
 
 
 def recorded(settings: ObserveSettings) -> dict[str, object]:

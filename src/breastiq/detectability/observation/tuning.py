@@ -70,16 +70,24 @@ class Tuning(Result):
 @job()
 def tune(
     folder: Annotated[File, Argument("A folder with one region set for each condition.", "REGIONS")],
-    human_scores: Annotated[File, Argument("A table with the columns condition and pc.")],
+    human_scores: Annotated[
+        File, Argument("A table with the columns condition and pc (proportion correct).")
+    ],
     vary: Annotated[
         Mapping[str, Sequence[float]] | Sequence[str],
-        Option(f"NAME=FROM:TO:STEP or NAME=A,B,C. Default: {_USUAL_RANGE}.", "RANGE"),
+        Option(f"Values to try: NAME=FROM:TO:STEP or NAME=A,B,C. Default: {_USUAL_RANGE}.", "RANGE"),
     ] = (_USUAL_RANGE,),
     settings: Annotated[
         ObserveSettings, Keywords("validation", "folds", "alternatives", "rivals"), SETTINGS_FILE
     ] = DEFAULTS,
     *,
-    criterion: Annotated[Criterion, Option("petrov weighs mean error, slope and correlation.")] = "mse",
+    criterion: Annotated[
+        Criterion,
+        Option(
+            "The best fit has the least mean squared error, or the best mean error, slope and "
+            "correlation (Petrov 2019)."
+        ),
+    ] = "mse",
     options: Annotated[ObserverOptions, Keywords()] = DEFAULTS,
     readers: ReaderColumns = (),
     columns: OtherColumns = (),

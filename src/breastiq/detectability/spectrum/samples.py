@@ -39,15 +39,21 @@ class SpectrumSettings(TissueSettings):
     region_mm: Annotated[
         PositiveFloat | None, Option("A region's side. Default: 20, or less in small images.", group=TISSUE)
     ] = None
-    method: Annotated[Method, Option("Allow for the window, or fit as Han 2018 does.")] = "corrected"
+    method: Annotated[
+        Method, Option("corrected allows for the window's bias; han is the straight line of Han 2018.")
+    ] = "corrected"
     fit_range: Annotated[
         tuple[float, float] | None,
-        Option("In cycles/mm. Default: 0.1 to 0.48, or the nearest that the regions resolve.", "LOW HIGH"),
+        Option(
+            "The frequencies to fit, in cycles/mm. Default: 0.1 to 0.48, or the nearest that the "
+            "regions resolve.",
+            "LOW HIGH",
+        ),
     ] = None
     search: Annotated[bool, Option("Fit the part of the range with the largest R squared.")] = False
     case_axis: Annotated[
         Literal["first", "last"] | None,
-        Option("A stack's case axis, if its shape does not tell.", group=INPUT),
+        Option("Which axis of a stack counts the regions, if its shape does not tell.", group=INPUT),
     ] = None
 
 

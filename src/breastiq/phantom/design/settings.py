@@ -96,15 +96,16 @@ class DesignSettings(Settings):
     """The paper's protocol chooses and scores on the same scans, and searches; both flatter the observer."""
 
     protocol: Annotated[
-        Literal["held-out", "petrov-2019"], Option("petrov-2019 is the paper's own.", group=DESIGN)
+        Literal["held-out", "petrov-2019"],
+        Option("Judge each choice on scans that did not make it, or follow the paper.", group=DESIGN),
     ] = "held-out"
     kind: Annotated[Literal["mass", "spiculated"], Option("The targets to study.", group=DESIGN)] = "mass"
     studies: Annotated[
         tuple[Study, ...], Field(min_length=1), Option("Run only this study.", flag="--study", group=DESIGN)
     ] = STUDIES
-    reading_scans: Annotated[int, Option("The scans that train, and that make a reading.", group=DESIGN)] = (
-        Field(12, ge=MIN_READING_SCANS, le=100)
-    )
+    reading_scans: Annotated[
+        int, Option("How many scans train the observer, and how many make one reading.", group=DESIGN)
+    ] = Field(12, ge=MIN_READING_SCANS, le=100)
     training_signals: Annotated[
         tuple[SignalName, ...],
         Option(

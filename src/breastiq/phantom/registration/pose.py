@@ -36,7 +36,11 @@ class RegistrationSettings(Settings):
 
     mirrored: Annotated[
         bool | None,
-        Option("Settle it where the landmarks cannot.", flag="--mirrored/--not-mirrored", group=PLACING),
+        Option(
+            "Whether the scans show the layout mirrored, where the landmarks cannot tell.",
+            flag="--mirrored/--not-mirrored",
+            group=PLACING,
+        ),
     ] = None
     rotation_deg: Annotated[
         float | None,

@@ -35,14 +35,27 @@ _PLAN = "Planning a study"
 
 class RocSettings(Settings):
     threshold: Annotated[
-        float | None, Option("A rating from here up is a yes. Default: the higher of only two.")
+        float | None,
+        Option(
+            "Also give sensitivity and specificity, with a rating from here up as a yes. Default: only "
+            "for a scale of two steps."
+        ),
     ] = None
     reverse: Annotated[bool, Option("Lower ratings mean a lesion.")] = False
-    power: Annotated[float | None, Option("The wanted power. Default: 0.8.", group=_PLAN)] = Field(
-        None, ge=0.5, lt=1
-    )
+    power: Annotated[
+        float | None,
+        Option(
+            "Take the table as a pilot, and give the readers and cases that have this power. Default: "
+            "0.8, if a difference is given.",
+            group=_PLAN,
+        ),
+    ] = Field(None, ge=0.5, lt=1)
     difference: Annotated[
-        float | None, Option("The difference in AUC to be shown. Default: 0.05.", group=_PLAN)
+        float | None,
+        Option(
+            "The difference in AUC that such a study must show. Default: 0.05, if a power is given.",
+            group=_PLAN,
+        ),
     ] = Field(None, gt=0, lt=1)
 
 

@@ -32,14 +32,24 @@ def analyse_roc(
     reader: ReaderColumn = None,
     readers: ReaderColumns = (),
     case: CaseColumns = (),
-    patient: Annotated[str | None, Option("The column that groups cases.", "COLUMN", group=INPUT)] = None,
+    patient: Annotated[
+        str | None,
+        Option("The column that names the patient, if one has several cases.", "COLUMN", group=INPUT),
+    ] = None,
     score: ScoreColumn = None,
-    truth: Annotated[str | None, Option("The column of the truth.", "COLUMN", group=INPUT)] = None,
-    present: Annotated[str | None, Option("The truth's word for a lesion.", "WORD", group=INPUT)] = None,
+    truth: Annotated[
+        str | None, Option("The column that says whether a case has a lesion.", "COLUMN", group=INPUT)
+    ] = None,
+    present: Annotated[
+        str | None, Option("The word in that column that means a lesion.", "WORD", group=INPUT)
+    ] = None,
     missing: Annotated[
         str | None, Option("The scores that stand for no rating, such as 99; or none.", "VALUE", group=INPUT)
     ] = None,
-    localised: Annotated[str | None, Option("The column of right marks.", "COLUMN", group=INPUT)] = None,
+    localised: Annotated[
+        str | None,
+        Option("The column that says whether the reader's mark was on the lesion.", "COLUMN", group=INPUT),
+    ] = None,
     where: Annotated[Sequence[str], Option("Use only these rows.", "COLUMN=VALUE", group=INPUT)] = (),
     sheet: Sheet = None,
     seed: Seed = 0,
@@ -47,7 +57,7 @@ def analyse_roc(
     """Multi-reader ROC: each reader's and the mean AUC, and differences, with readers and cases both random.
 
     The table has the columns reader, condition, case, truth and score, in any design. Yes-or-no answers also
-    give sensitivity and specificity, and a column `localised` gives LROC.
+    give sensitivity and specificity, and a column localised gives LROC.
 
     >>> [condition.auc.value for condition in analyse_roc("ratings.csv").conditions]
     [0.875]

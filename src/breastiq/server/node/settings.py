@@ -60,7 +60,7 @@ class NodeSettings(Settings):
     blur: Annotated[
         BlurSettings,
         Option(
-            "Thresholds, as TOML.",
+            "The blur check's thresholds, as a TOML file.",
             "FILE",
             flag="--settings",
             group=INPUT,

@@ -43,10 +43,16 @@ class Anatomy(Settings):
     kind: Annotated[Literal["power-law", "uniform"], Option("The tissue.", group="Anatomy")] = "power-law"
     voxels: int = Field(128, ge=16, le=1024)
     voxel_mm: PositiveFloat = 0.16
-    exponent: Annotated[float, Option("Of the field's 3D power spectrum.", group="Anatomy")] = Field(
-        3.0, ge=0, le=8
-    )
-    glandular_fraction: Annotated[float, Option("From 0 to 1.", group="Anatomy")] = Field(0.5, ge=0, le=1)
+    exponent: Annotated[
+        float,
+        Option(
+            "The exponent of the tissue's 3D power spectrum, before it is split into gland and fat.",
+            group="Anatomy",
+        ),
+    ] = Field(3.0, ge=0, le=8)
+    glandular_fraction: Annotated[
+        float, Option("Gland's share of the volume, from 0 to 1.", group="Anatomy")
+    ] = Field(0.5, ge=0, le=1)
     glandular_per_mm: float = Field(0.0233, ge=0, le=MOST_TISSUE_PER_MM)
     adipose_per_mm: float = Field(0.0194, ge=0, le=MOST_TISSUE_PER_MM)
 
@@ -64,9 +70,9 @@ class CentralLesion(Settings):
 
     kind: Annotated[
         Literal["sphere", "mass", "spiculated"],
-        Option("Default: no lesion."),
+        Option("The lesion's shape. Default: no lesion."),
     ] = "sphere"
-    diameter_mm: Annotated[PositiveFloat, Option("Of the lesion. Default: 2.")] = 2.0
+    diameter_mm: Annotated[PositiveFloat, Option("The lesion's diameter. Default: 2.")] = 2.0
     attenuation_per_mm: float = Field(0.0238, ge=0)
     shape_seed: int = Field(0, ge=0)
 

@@ -48,7 +48,9 @@ class CtSettings(Settings):
     voxels: PositiveInt = 200
     voxel_mm: PositiveFloat = 0.1014
     system: Annotated[str | None, Option("breast-ct, or a TOML file.", "NAME|FILE", group=_SYSTEM)] = None
-    kv: Annotated[PositiveFloat | None, Option("In place of the system's own.", group=_SYSTEM)] = None
+    kv: Annotated[
+        PositiveFloat | None, Option("The tube's voltage. Default: the system's own.", group=_SYSTEM)
+    ] = None
     mean_glandular_mgy: Annotated[
         PositiveFloat | None, Option("The dose, in place of the system's mAs.", group=_SYSTEM)
     ] = None

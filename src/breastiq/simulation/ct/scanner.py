@@ -23,10 +23,16 @@ class Dose(Settings):
     whole breast, and `photons` is what leaves the breast. There is no scatter or electronic noise.
     """
 
-    photons: Annotated[float, Option("A pixel and view, through air.", group="Scan")] = Field(
-        6914, ge=1, le=1e9
-    )
-    noise: Annotated[Noise, Option("Which photons make the noise.", group="Scan")] = "attenuated"
+    photons: Annotated[
+        float, Option("The photons that reach a pixel in one view, through air.", group="Scan")
+    ] = Field(6914, ge=1, le=1e9)
+    noise: Annotated[
+        Noise,
+        Option(
+            "Whether quantum noise follows the photons that pass the breast, or those that enter it.",
+            group="Scan",
+        ),
+    ] = "attenuated"
 
 
 class Scanner(Settings):
@@ -37,7 +43,7 @@ class Scanner(Settings):
 
     source_to_axis_mm: PositiveFloat = 460.0
     source_to_detector_mm: PositiveFloat = 880.0
-    views: Annotated[PositiveInt, Option("In one turn.", group="Scan")] = 200
+    views: Annotated[PositiveInt, Option("The number of projections in one turn.", group="Scan")] = 200
     detector_shape: tuple[PositiveInt, PositiveInt] = (150, 150)
     pixel_mm: PositiveFloat = 0.388
     offset_px: float = 0.25
@@ -82,7 +88,8 @@ class FdkSettings(Settings):
         Option("The ramp's window.", group="Reconstruction"),
     ] = "ram-lak"
     interpolation: Annotated[
-        Literal["linear", "fourier", "fourier-2d"], Option("Between detector pixels.", group="Reconstruction")
+        Literal["linear", "fourier", "fourier-2d"],
+        Option("How back-projection interpolates between detector pixels.", group="Reconstruction"),
     ] = "linear"
     fold: int = Field(8, ge=2, le=32)
 

@@ -38,11 +38,18 @@ class ExamSettings(Settings):
     dose: Annotated[float, Option("Relative to a clinical dose.", group=_UNIT)] = Field(
         default=1.0, ge=0.02, le=100
     )
-    anode: Annotated[str, Option("Mo, Rh or W.", group=_UNIT)] = "W"
-    filter: Annotated[str, Option("Such as Mo, Rh, Ag or Al.", group=_UNIT)] = "Rh"
-    filter_mm: Annotated[_Positive, Option("By default the usual thickness.", group=_UNIT)] = None
-    hvl_mm: Annotated[_Positive, Option("The half-value layer, in place of that.", group=_UNIT)] = None
-    kv: Annotated[_Positive, Option("By default it rises with the breast's thickness.", group=_UNIT)] = None
+    anode: Annotated[str, Option("The anode's material: Mo, Rh or W.", group=_UNIT)] = "W"
+    filter: Annotated[str, Option("The filter's material, such as Mo, Rh, Ag or Al.", group=_UNIT)] = "Rh"
+    filter_mm: Annotated[
+        _Positive, Option("The filter's thickness. Default: the usual one for its material.", group=_UNIT)
+    ] = None
+    hvl_mm: Annotated[
+        _Positive,
+        Option("The half-value layer in aluminium, in place of the filter's thickness.", group=_UNIT),
+    ] = None
+    kv: Annotated[
+        _Positive, Option("The tube's voltage. Default: it rises with the breast's thickness.", group=_UNIT)
+    ] = None
     detector: Literal["direct", "scintillator"] = "direct"
     """Selenium, or caesium iodide, which blurs its quantum noise as well as the tissue."""
     detector_blur_mm: tuple[float, float] = (0.035, 0.035)

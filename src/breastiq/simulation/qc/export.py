@@ -34,10 +34,12 @@ class QcFiles(Result):
 def write_qc(
     out: RequiredOut,
     *,
-    objects: Annotated[Sequence[ObjectName], Option("By default all.", flag="--object")] = (),
+    objects: Annotated[
+        Sequence[ObjectName], Option("Write only this test object. Default: all.", flag="--object")
+    ] = (),
     series: Annotated[bool, Option("Add flat fields at five other exposures.")] = False,
     day: Annotated[
-        date | None, Option("The date in the headers; by default 2025-01-06.", flag="--date")
+        date | None, Option("The date in the headers. Default: 2025-01-06.", flag="--date")
     ] = None,
     settings: Annotated[QcExposure, Keywords(), SETTINGS_FILE] = DEFAULTS,
     seed: Seed = 0,
