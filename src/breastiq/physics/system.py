@@ -34,7 +34,7 @@ _GEOMETRY += ["field_mm", "pixel_mm", "offset_px"]
 
 
 class System(Settings):
-    """docs/physics.md explains each setting. Heights are above the detector, and pairs are (row, column).
+    """docs/dose.md explains each setting. Heights are above the detector, and pairs are (row, column).
 
     >>> system = load_system("victre", "mammography", kv=28)
     >>> round(system.spectrum().hvl_mm, 2), system.geometry().shape

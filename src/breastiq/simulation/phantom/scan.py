@@ -94,7 +94,7 @@ def simulate_scan(
     targets, with the values that the whole scan has there. The `mode` "mammography" gives a raw 2D image
     instead, and "synthetic" the planes' maximum intensity projection.
 
-    No scan of a physical phantom has been compared with these; docs/phantom-simulation.md has the limits.
+    No scan of a physical phantom has been compared with these; docs/phantom.md has the limits.
     """
     return simulate_doses(
         phantom,
