@@ -1,6 +1,6 @@
 """Simulated regions of one breast class in each modality: beta, a picture, and threshold contrast.
 
-    python validation/breast_regions.py beta docs/regions.jpg
+    python validation/breast_regions.py beta docs/pictures/regions.jpg
     python validation/breast_regions.py thresholds
 
 The breast is 50 mm thick and 25% glandular, and each scan gives it 2 mGy.

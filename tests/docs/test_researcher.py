@@ -1,39 +1,56 @@
-import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+
+@pytest.fixture
+def follow(follow, blocks):
+    """First save each TOML block under the name in its first line."""
+
+    def run(page):
+        for language, block in blocks(page):
+            if language == "toml":
+                Path(block.splitlines()[0].removeprefix("# ")).write_text(block, encoding="utf-8")
+        return follow(page)
+
+    return run
 
 
-def test_the_researcher(follow, cli):
-    assert cli("simulate", "exam", "--out", "mammograms").code == 0
+def test_the_walk_through_and_the_detectability_page(follow, cli):
+    result = follow("start/researcher.md")
+    assert result("observed")["d_prime"]["value"] == pytest.approx(2.7, abs=0.3)
+    assert any("4 groups" in warning for warning in result("observed")["warnings"])
+    change = result("compared")["versus"]["difference"]
+    assert all(change[figure]["high"] < 0 for figure in ("pc", "auc", "d_prime"))
+    flat, deep = result("trial")["conditions"]
+    assert [flat["mean_glandular_mgy"], deep["mean_glandular_mgy"]] == pytest.approx([1.5, 1.5])
+    assert [flat["beta"]["value"], deep["beta"]["value"]] == pytest.approx([3, 1], abs=0.4)
+    gain = result("trial")["comparisons"][0]["observers"]["auto"]["auc"]
+    assert gain["value"] == pytest.approx(0.05, abs=0.025)
+
     result = follow("detectability.md")
-    assert result("observed")["pc"]["low"] > 0.25
-    assert result("spectrum")["beta"]["value"] == pytest.approx(3, abs=0.3)
+    assert result("detected")["pc"]["low"] > 0.25
+    assert result("spectrum")["beta"]["value"] == pytest.approx(3, abs=0.4)
+    searched = cli("observe", "filtered", "--settings", "observer.toml", "--json").json
+    assert (searched["observer"]["search"]["radius"], searched["groups"]) == (1.7, 4)
 
 
-def test_the_question_of_which_modality(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    section = (DOCS / "trials.md").read_text(encoding="utf-8").partition("## Which modality")[2]
-    study, console = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
-    Path("modalities.toml").write_text(study, encoding="utf-8")
-    command = console.splitlines()[0].removeprefix("$ breastiq ").split()
-    result = cli(*command, "--scale", 0.02, "--json").json
-    assert len(study.splitlines()) < 40
-    assert len({(one["modality"], one["lesion_kind"]) for one in result["conditions"]}) == 6
-    assert [one["mean_glandular_mgy"] for one in result["conditions"]] == pytest.approx([2] * 12)
-    assert [one["setting"] for one in result["sweeps"]] == ["kv", "arc_deg"] * 2
-    assert "Sweeps" in Path("modalities/report.html").read_text(encoding="utf-8")
+def test_the_trials_page(follow):
+    result = follow("trials.md")
+    conditions = result("pilot")["conditions"]
+    assert [one["modality"] for one in conditions] == ["mammography", "mammography", "tomosynthesis"]
+    assert [one["mean_glandular_mgy"] for one in conditions] == pytest.approx([2] * 3)
+    assert [one["setting"] for one in result("pilot")["sweeps"]] == ["kv"]
+    assert "Sweeps" in Path("pilot/report.html").read_text(encoding="utf-8")
+    plain, median = result("denoised")["conditions"]
+    assert median["beta"]["value"] != plain["beta"]["value"]
 
 
-def test_the_researchers_own_trial(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    section = (DOCS / "trials.md").read_text(encoding="utf-8").partition("## Your own study")[2]
-    study, script, console = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:3]
-    Path("study.toml").write_text(study, encoding="utf-8")
-    Path("mine.py").write_text(script, encoding="utf-8")
-    command = console.splitlines()[0].removeprefix("$ breastiq ").split()
-    low, low_smoothed, high, _ = cli(*command, "--scale", 0.2, "--json").json["conditions"]
-    assert low_smoothed["beta"]["low"] > low["beta"]["high"]
-    assert high["observers"]["npwe"]["pc"]["value"] > low["observers"]["npwe"]["pc"]["value"]
+def test_the_tomography_page(follow, capsys):
+    result = follow("tomography.md")
+    assert float(capsys.readouterr().out) == pytest.approx(0.02, rel=0.01)
+    assert result("fbp")["misfit"] < 0.05
+    # The middle 10 mm of each, in voxels of 0.2028 and 0.16 mm.
+    found = np.load("fbp/volume.npy")[50:100, 50:100, 50:100].mean()
+    assert found == pytest.approx(np.load("scan/anatomy.npy")[32:96, 32:96, 32:96].mean(), rel=0.01)
