@@ -95,8 +95,8 @@ def test_a_first_reader_whose_scores_all_differ_is_no_case_column(tmp_path):
     assert found.readers == tuple(NAMES) and found.kappa is None and found.scale == "continuous"
 
 
-def test_a_misspelt_reader_is_pointed_out(tmp_path):
-    rows = [["reader", "case", "score"], ["Anm", *LONG[0][1:]], *LONG[1:]]
+def test_a_reader_with_one_reading_is_pointed_out(tmp_path):
+    rows = [["reader", "case", "score"], ["Anm", LONG[0][1], float(LONG[0][2]) + 9], *LONG]
     assert "'Anm'" in measure_agreement(written(tmp_path, rows)).warnings[0]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from breastiq import InputError
+from breastiq import InputError, analyse_roc
 from breastiq.reading import agreement_of, measure_agreement, study_results
 from breastiq.tables.human_scores import read_human_scores
 
@@ -112,3 +112,49 @@ def test_readers_are_chosen_by_name_from_a_long_table(saved):
     rows = [[case, NAMES[reader], SCORES[case, reader]] for case, reader in np.ndindex(SCORES.shape)]
     found = measure_agreement(saved(["Caso", "Lector", "Nota"], *rows), readers=["Ann,Cy"])
     assert found.icc == agreement_of(SCORES[:, ::2]).icc
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("label", "row", "cause"),
+    [
+        ("oberes", np.quantile(SCORES, 0.75, axis=0).round(2), "may sum up"),
+        ("untere", np.quantile(SCORES, 0.25, axis=0, method="weibull").round(1), "may sum up"),
+        ("praxis", [12, 3, 25], "scored unlike"),
+        ("praxis", [2, 3, 1], "scored unlike"),
+        ("years in post", [18, 21, 19], "named unlike"),
+    ],
+)
+def test_a_row_that_is_no_case_below_unnumbered_ones(saved, label, row, cause, turned):
+    rows = [*cases("words"), [label, *row]]
+    if turned:
+        rows = [["reader", *(own[0] for own in rows[1:])], *list(zip(*rows, strict=True))[1:]]
+    with pytest.raises(InputError, match=f"{label}.* {cause}"):
+        measure_agreement(path := saved(*rows))
+    assert turned or measure_agreement(path, case=["Dossier"]).cases == 25
+
+
+def test_numbered_quartiles_below_numbered_cases(saved):
+    rows = [[f"Q{n}", *np.quantile(SCORES, n / 4, axis=0).round(2)] for n in (1, 3)]
+    with pytest.raises(InputError, match="'Q3' may sum up"):
+        measure_agreement(saved(*cases("series"), *rows))
+
+
+@pytest.mark.parametrize(("heading", "digits"), [("Dose", 2), ("Dose (mGy)", 0)])
+def test_a_dose_that_follows_the_scores_is_no_reader(saved, heading, digits):
+    doses = (SCORES.mean(axis=1) + np.random.default_rng(2).normal(0, 2, 24)).round(digits)
+    rows = [[n + 1, *own, dose] for n, (own, dose) in enumerate(zip(SCORES.round(), doses, strict=True))]
+    with pytest.raises(InputError, match=r"may be no reader.*readers='Ann,Bo,Cy'"):
+        measure_agreement(saved(["case", *NAMES[:3], heading], *rows))
+
+
+@pytest.mark.parametrize(("column", "slip"), [(0, "Anne"), (1, "low.")])
+def test_a_misspelt_name_is_no_further_reader_or_condition(saved, column, slip):
+    rows = [
+        [NAMES[r], name, n, n % 2, SCORES[n + 12 * c, r]]
+        for c, name in enumerate(CONDITIONS[:2])
+        for n, r in np.ndindex(12, 3)
+    ]
+    meant, rows[0][column] = rows[0][column], slip
+    with pytest.raises(InputError, match=f"row 2: .*'{slip}' has only readings that '{meant}' lacks"):
+        analyse_roc(saved(["reader", "condition", "case", "truth", "score"], *rows))

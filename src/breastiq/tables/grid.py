@@ -4,7 +4,6 @@ import csv
 import re
 import warnings
 import zipfile
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -112,8 +111,11 @@ def _read_workbook(path: Path, sheet: str | None) -> TextGrid:
             visible = [page.title for page in books[0].worksheets if page.sheet_state == "visible"]
             names = [choose("sheet", sheet, books[0].sheetnames)] if sheet else visible
             sheets = {name: _grid(path, _sheet_rows([book[name] for book in books])) for name in names}
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
-        raise InputError(f"not a readable XLSX workbook ({error}). Save it again.", file=path.name) from None
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # openpyxl raises every kind of error on damaged bytes.
+        cause = str(error).partition("\n")[0][:100]
+        raise InputError(f"not a readable XLSX workbook ({cause}). Save it again.", file=path.name) from None
     tables = [name for name in names if sheets[name].codes.shape[1] > 1]
     if len(tables := tables or [name for name in names if len(sheets[name].codes)]) > 1:
         raise InputError(

@@ -7,7 +7,9 @@ import numpy as np
 
 from breastiq.base.errors import InputError, choose, spell
 from breastiq.tables.cells import series, stem
+from breastiq.tables.columns import combined
 from breastiq.tables.layout import find_layout
+from breastiq.tables.outliers import doubtful_end
 from breastiq.tables.roles import Role, Rows
 from breastiq.tables.summaries import always_between, matches, summary_readers, without_footer
 from breastiq.tables.table import Numbers, Table
@@ -53,10 +55,31 @@ def load_rows(
         codes, names = rows.levels("reader")
         chosen = [names.index(choose("reader", name, names)) for name in readers]
         rows.table = rows.table.take(np.isin(codes, chosen))
+    for key in ["reader"] * (not (readers or rows.wide)) + ["condition"] if rows.has_cases else ():
+        if columns.get(key):
+            _refuse_misspelt(rows, key)
     for key in ["reader"] * (not readers) + ["case"] if "value" in roles else ():
         for column in columns[key][: not roles[key].fits]:  # The caller checks names that it knows.
             _drop_summaries(rows, column)
     return rows
+
+
+def _refuse_misspelt(rows: Rows, key: str) -> None:
+    """A name with almost no readings, which are just those that another name lacks, is a slip for it."""
+    codes, names = rows.levels(key)
+    counts = np.bincount(codes)
+    for stray in np.flatnonzero((counts <= 2) & (counts.max() > 4))[:10]:
+        cells = combined([rows.levels(role)[0] for role in rows.key_roles(key)])
+        sharing = np.unique(codes[np.isin(cells, cells[codes == stray])])
+        lacking = np.setdiff1d(np.flatnonzero(counts > 4), sharing)
+        # The name must share its other cases, or each might simply have its own.
+        for other in lacking[:10] if len(sharing) > 1 else ():
+            if np.isin(cells[codes == other], cells[np.isin(codes, sharing)]).all():
+                raise InputError(
+                    f"row {rows.line(int(np.argmax(codes == stray)))}: the {key} {names[stray]!r} has only "
+                    f"readings that {names[other]!r} lacks. Correct the name, or delete its rows.",
+                    file=rows.table.name,
+                )
 
 
 def _drop_summaries(rows: Rows, column: str) -> None:
@@ -85,16 +108,22 @@ def _drop_summaries(rows: Rows, column: str) -> None:
         likely = spell("readers", ",".join(names[other] for other in kept if other != index))
         cure = f"Name the readers. Likely: {likely}" if of_readers else "Delete it, or number it like them."
         raise InputError(f"{column} {names[index]!r} may sum up the others. {cure}", file=table.name)
-    if (
-        fixed.sum() > max(4, 0.75 * len(kept))
-        and grid.shape[1] > 1
-        and not (of_readers or rows.roles["case"].given)
-    ):
-        for index in kept[(kept < fixed.argmax()) | (kept >= len(fixed) - fixed[::-1].argmax())]:
-            if "0" not in stem(names[index]):
-                rows.stop(f"{names[index]!r} has no number, unlike the cases. Delete it if it is none")
+    if grid.shape[1] > 1 and not (of_readers or rows.roles["case"].given):
+        _check_ends(rows, grid[kept], [names[index] for index in kept], fixed[kept])
     rows.table = table.take(~np.isin(down, gone)) if gone else table
     rows.left_out += [names[index] for index in gone]
+
+
+def _check_ends(rows: Rows, grid: Numbers, names: list[str], fixed: Any) -> None:
+    """Stop at a row above or below the cases that may be none, such as the readers' years of experience."""
+    if fixed.sum() > max(4, 0.75 * len(names)):
+        for name in names[: fixed.argmax()] + names[len(names) - fixed[::-1].argmax() :]:
+            if "0" not in stem(name):
+                rows.stop(f"{name!r} has no number, unlike the cases. Delete it if it is none")
+    # Only a case has a truth, and only an answer is right or wrong.
+    proven = rows.columns.get("truth") or np.isin(grid[np.isfinite(grid)], (0, 1)).all()
+    if not proven and (found := doubtful_end(grid, names, fixed)):
+        rows.stop(f"{names[found[0]]!r} {found[1]}. Delete it if it is none")
 
 
 def _odd_names(

@@ -33,7 +33,7 @@ def matches(lines: Numbers, sources: Numbers) -> Matches:
         levels = [np.nanmean(sources, axis=0), np.nansum(sources, axis=0), median, low, high, count]
         spreads = [sd, np.nanstd(sources, axis=0), sd / np.sqrt(count), sd**2]
         spreads += [high - low] * (len(sources) > 2)  # Of a sum and one term, it is the other.
-        step, finest = _last_digit(lines), _last_digit(sources[:_MAX_COMPARED]).min()
+        step, finest = last_digit(lines), last_digit(sources[:_MAX_COMPARED]).min()
         slack = (step + finest * (finest < 1)) / 2 + 1e-9  # Sources may themselves be shown rounded.
         error = np.abs(lines - np.array(levels + spreads)[:, None])
         hit = error <= slack
@@ -55,7 +55,7 @@ def matches(lines: Numbers, sources: Numbers) -> Matches:
     )
 
 
-def _last_digit(values: Numbers) -> Numbers:
+def last_digit(values: Numbers) -> Numbers:
     steps = 10.0 ** -np.arange(9)
     whole = [np.abs(values / step - np.round(values / step)) < 1e-6 for step in steps]
     return np.select([np.isnan(values), *whole], [1, *steps], steps[-1])

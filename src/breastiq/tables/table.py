@@ -166,6 +166,11 @@ class Table:
             raise InputError(f"{where} {problem}.", file=self.name)
 
 
+def unit_of(heading: str) -> str:
+    """What a heading ends with in brackets, if anything."""
+    return found[1] if (found := re.search(r"[(\[](.*)[)\]]$", heading)) else ""
+
+
 def _letters(heading: str) -> str:
     return re.sub(r"[^\w%]|_", "", heading.casefold()) or heading
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from breastiq.tables.cells import series
 from breastiq.tables.roles import Rows
-from breastiq.tables.summaries import always_between, matches, summary_readers
-from breastiq.tables.table import Numbers
+from breastiq.tables.summaries import always_between, last_digit, matches, summary_readers
+from breastiq.tables.table import Numbers, unit_of
 
 
 class _Scores(dict[str, Numbers]):
@@ -35,6 +35,8 @@ class _Scores(dict[str, Numbers]):
 
     def counts_rows(self, column: str, first: bool) -> bool:
         """Whether whole numbers that all differ are a serial number, rather than scores."""
+        if len(self) < 2:
+            return False
         own, others = self[column], self.of(list(self), column)
         own, others = own[given := np.isfinite(own)], others[:, given]  # A total's label is no number.
         if (own % 1 != 0).any() or len(set(own)) < len(own):
@@ -78,10 +80,29 @@ def choose_readers(rows: Rows, columns: list[str], *, related: bool, nominal: bo
             odd = [c for c in after if c in columns] or [columns[index] for index in always_between(values)]
             if odd:
                 likely, doubt = [c for c in columns if c not in odd], f"{odd[0]!r} may sum up the others"
+            elif related and (odd := _written_apart(scores, columns)):
+                likely = [c for c in columns if c not in odd]
+                doubt = f"{odd[0]!r} has a unit or decimals that the others lack, and may be no reader"
     if rows.table.pairs([*case, *rows.columns.get("condition", ())]):
         case += [c for c in names if table.filled(c).all() and not rows.table.pairs([c])][:1]
     rows.columns["value"] = likely if likely[1:] else columns
     rows.wide, rows.doubt = True, doubt or rows.doubt
+
+
+def _written_apart(scores: _Scores, columns: list[str]) -> list[str]:
+    """A measurement such as a dose may follow the scores, but readers of one scale write them alike."""
+    steps = {c: np.median(last_digit(scores[c][np.isfinite(scores[c])])) for c in columns}
+    finest = {c: last_digit(scores[c]).min() for c in columns}
+    units = {c: unit_of(c) for c in columns}
+    return [
+        column
+        for column in columns
+        if len(others := [other for other in columns if other != column]) > 1
+        and (
+            (units[column] and not any(units[other] for other in others))
+            or (len(scores[column]) > 9 and all(steps[column] < finest[other] for other in others))
+        )
+    ]
 
 
 def _by_pattern(
