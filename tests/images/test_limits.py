@@ -128,3 +128,21 @@ def test_a_header_cannot_point_outside_its_folder(tmp_path):
     (tmp_path / "in" / "a.mhd").write_text(fields)
     with pytest.raises(InputError, match="not beside it"):
         open_volume(tmp_path / "in", 0.1)
+
+
+def test_a_circle_of_pages_is_refused(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", noise(2, 8, 6), compression="zlib", metadata=None)
+    with tifffile.TiffFile(path) as tiff:
+        first, link = tiff.pages.first.offset, tiff.pages.next_page_offset
+    struct.pack_into("<I", data := bytearray(path.read_bytes()), link, first)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="pages are missing"):
+        open_volume(path, 0.1)
+
+
+@pytest.mark.parametrize("axes", ["-5", "0", "4000"])
+def test_a_metaimage_with_an_impossible_number_of_axes_is_refused(tmp_path, axes):
+    fields = f"NDims = {axes}\nDimSize = 2 2\nElementType = MET_UCHAR\nElementDataFile = LOCAL\nabcd"
+    (tmp_path / "a.mha").write_text(fields)
+    with pytest.raises(InputError, match="NDims"):
+        open_volume(tmp_path / "a.mha", 0.1)

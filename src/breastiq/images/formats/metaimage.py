@@ -14,6 +14,7 @@ from breastiq.images.limits import MAX_READ_BYTES, check_count, check_packing
 from breastiq.images.sources import Source
 
 HEADER_BYTES = 1 << 18
+FIELDS = ("DimSize", "ElementSpacing", "ElementSize", "ElementNumberOfChannels", "ElementType")
 # The header's last line.
 DATA_FILE = re.compile(rb"^\s*ElementDataFile[ \t=:]+(.*)\n?", re.MULTILINE)
 
@@ -28,7 +29,12 @@ def scan(source: Source) -> list[ImageFile]:
 
     if says("BinaryData", "[Ff0]") or says("ElementS(pacing|ize)", ".*,"):
         raise InputError("holds values as text, or decimal commas. Save it again with ITK.", file=source.name)
-    found = itk.describe(source.name, "image.mhd", header + b"ElementDataFile = data\n")
+    # ITK crashes on some damaged headers, so it sees only the fields that are needed, of a sane length.
+    if not (axes := says("NDims", r"[1-5]\s")):
+        raise ValueError("its NDims is not 1 to 5")
+    fields = [axes, *(says(key, ".{0,200}") for key in FIELDS)]
+    lines = [field[0].strip() for field in fields if field]
+    found = itk.describe(source.name, "image.mhd", b"\n".join([*lines, b"ElementDataFile = data\n"]))
     dtype = found.dtype.newbyteorder(">" if says(r"\w+ByteOrderMSB") else "<")
     size, deflated = math.prod(found.shape) * dtype.itemsize, bool(says("CompressedData"))
     data, offset = (source, last.end()) if name.upper() == "LOCAL" else (_neighbour(source, name), 0)

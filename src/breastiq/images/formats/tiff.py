@@ -2,6 +2,7 @@
 
 import logging
 import math
+import struct
 from typing import Any
 
 import imagecodecs
@@ -82,13 +83,30 @@ def _whole_series(source: Source, tiff: Any) -> list[Any]:
     check_plane(source.name, (page.imagedepth * page.imagelength, page.imagewidth))
     if page.photometric not in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE) and page.compression != JPEG:
         raise InputError("a colour picture. Export it in grey levels.", file=source.name)
+    _check_chain(source, tiff)
     series = [one for one in tiff.series if not one.keyframe.is_reduced] or tiff.series
     if len({(one.keyframe.shape, one.dtype) for one in series}) > 1:
         raise InputError("its pages differ in shape or type. Save pages of one kind.", file=source.name)
-    # tifffile only logs a chain of pages that breaks off, and gives those before the break.
-    if source.read(tiff.pages.next_page_offset, tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
-        raise truncated(source.name, "some of its pages are missing")
     return series
+
+
+def _check_chain(source: Source, tiff: Any) -> None:
+    """tifffile follows a circle of pages for ever, and of a broken chain gives those before the break."""
+    form, file, offset, seen = tiff.tiff, tiff.filehandle, tiff.pages.first.offset, set()
+
+    def number(at: int, layout: str) -> int:
+        if offset in seen or at + (size := struct.calcsize(layout)) > source.size:
+            raise truncated(source.name, "some of its pages are missing")
+        file.seek(at)
+        return int(struct.unpack(layout, file.read(size))[0])
+
+    while offset:
+        end = offset + form.tagnosize + number(offset, form.tagnoformat) * form.tagsize
+        following = number(end, form.offsetformat)
+        seen.add(offset)
+        offset = following
+    if len(seen) != len(tiff.pages):
+        raise truncated(source.name, "some of its pages are missing")
 
 
 def _pages(source: Source, series: list[Any]) -> list[int]:
