@@ -1,14 +1,20 @@
 """Refusing work that cannot fit in memory."""
 
+import sys
+
 from breastiq.base.errors import InputError
 
 _SURE_TO_FIT_BYTES = 500_000_000
 
 
 def memory_bytes() -> int:
+    """The machine's memory, or what `ulimit -v` allows the process, if that is less."""
     import psutil
 
-    return psutil.virtual_memory().total
+    total: int = psutil.virtual_memory().total
+    if sys.platform == "linux" and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        return int(min(total, cap))
+    return total
 
 
 def require_memory(needed: float, what: str, cure: str) -> None:

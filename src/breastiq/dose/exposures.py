@@ -44,6 +44,7 @@ class DoseSettings(Settings):
     thickness_mm: Annotated[_Positive, Option("The thickness of the compressed breast.")] = None
     air_kerma_mgy: Annotated[
         _Positive,
+        Field(le=1000),
         Option(
             "The air kerma at the breast's surface, behind the paddle and without backscatter. In "
             "tomosynthesis, that of the whole sweep."

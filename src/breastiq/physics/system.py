@@ -55,8 +55,8 @@ class System(Settings):
     added_filters_mm: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     paddle_mm: NonNegativeFloat = PADDLE_MM
     kv: PositiveFloat
-    mas: PositiveFloat
-    tube_output: PositiveFloat = 1.0
+    mas: float = Field(gt=0, le=1e6)
+    tube_output: float = Field(1.0, gt=0, le=100)
     focal_spot_mm: NonNegativeFloat = 0.0
     tube_motion_mm: NonNegativeFloat = 0.0
 
@@ -70,12 +70,12 @@ class System(Settings):
     pixel_mm: float = Field(ge=0.01, le=2)
     offset_px: float = 0.0
 
-    covers_mm: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    covers_mm: dict[str, Annotated[float, Field(ge=0, le=100)]] = Field(default_factory=dict)
     grid_ratio: float = Field(0.0, ge=0, le=30)
-    grid_per_mm: PositiveFloat = 3.1
+    grid_per_mm: float = Field(3.1, ge=0.1, le=100)
     grid_strip_mm: PositiveFloat = 0.065
     grid_interspace: str = "polystyrene"
-    scatter_to_primary: NonNegativeFloat | None = None
+    scatter_to_primary: float | None = Field(None, ge=0, le=100)
 
     absorber: str = "selenium"
     absorber_mm: float = Field(0.2, gt=0, le=10)
@@ -85,7 +85,7 @@ class System(Settings):
     light_spread_mm: NonNegativeFloat = 0.0
     detector_blur_mm: NonNegativeFloat | tuple[NonNegativeFloat, NonNegativeFloat] = 0.0
     blurs_noise: bool = False
-    electronic_noise_kev: NonNegativeFloat = 0.0
+    electronic_noise_kev: float = Field(0.0, ge=0, le=1e5)
 
     # A beam of one energy and a detector that counts it, in place of the tube, the grid and the absorber.
     attenuation_per_mm: dict[str, Annotated[float, Field(gt=0, lt=10)]] | None = None

@@ -1,5 +1,6 @@
 """The `reconstruct` command."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from breastiq.base.errors import InputError, spell
 from breastiq.base.frozen import unsaved
 from breastiq.base.jobs import job
+from breastiq.base.memory import require_memory
 from breastiq.base.options import DEFAULTS, SETTINGS_FILE, Argument, Keywords, Option
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.progress import announce
@@ -155,6 +157,9 @@ def reconstruct(
     wall = settings.chest_wall or (("right" if chest_wall_is_right(integrals) else "left") if sweep else None)
     columns = slice(None, None, -1 if wall == "right" else 1)
     field = ScannedSpace.of(geometry, unit.support_mm, thickness_mm or _THICKNESS_MM)
+    grid, residuals = field.grid(settings), list[float]()
+    cure = f"Give a larger {spell('voxel_mm')}, or a smaller {spell('shape')}."
+    require_memory(4 * math.prod(grid.shape) + integrals.nbytes, f"A volume of shape {grid.shape}", cure)
     announce("Checking the geometry")
     direction, unexplained, assumed = fit_direction(
         integrals[..., columns], geometry, field, settings.direction
@@ -169,7 +174,6 @@ def reconstruct(
             f"No object in the field explains {unexplained:.0%} of the data. Check the system's geometry, "
             "the order of the views, the level of air, and that the object fits the field."
         )
-    grid, residuals = field.grid(settings), list[float]()
     placed = field.mirrored(grid) if wall == "right" else grid
     if settings.method == "sart":
         plan = SartPlan(geometry, placed, settings, matter=field.matter)

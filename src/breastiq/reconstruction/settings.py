@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from breastiq.base.errors import InputError, spell
 from breastiq.base.options import INPUT, PIXEL_MM, Option
@@ -11,6 +11,9 @@ from breastiq.tomography.iterative import Sart
 
 Values: TypeAlias = Literal["counts", "line-integrals"]
 Direction: TypeAlias = Literal["forward", "reverse"]
+_Step = Annotated[float, Field(ge=0.001, le=100)]
+_Place = Annotated[float, Field(ge=-2000, le=2000)]
+_Side = Annotated[int, Field(ge=1, le=100_000)]
 _SCAN, _GRID = "The scan, where it differs from the system's", "The volume"
 
 
@@ -21,7 +24,7 @@ class ReconstructSettings(Sart):
     filter: Annotated[Literal["ram-lak", "shepp-logan", "hann"], Option("FDK's window.")] = "ram-lak"
     values: Annotated[Values | None, Option("What the pixels hold, where that is not plain.")] = None
     response: ResponseOption = None
-    pixel_mm: Annotated[PositiveFloat | None, PIXEL_MM] = None
+    pixel_mm: Annotated[_Step | None, PIXEL_MM] = None
     modality: Annotated[
         Literal["tomosynthesis", "ct"] | None, Option("Which to use, of a system that has both.", group=INPUT)
     ] = None
@@ -40,26 +43,27 @@ class ReconstructSettings(Sart):
         ),
     ] = None
     thickness_mm: Annotated[
-        PositiveFloat | None,
+        float | None,
+        Field(gt=0, le=500),
         Option("The thickness of the object on the support, in tomosynthesis.", group=_GRID),
     ] = None
     voxel_mm: Annotated[
-        PositiveFloat | None,
+        _Step | None,
         Option(
             "A voxel's side within a plane. Default: a detector pixel, in CT as seen at the axis.",
             group=_GRID,
         ),
     ] = None
     plane_mm: Annotated[
-        PositiveFloat | None,
+        _Step | None,
         Option("The distance between planes. Default: 1 in tomosynthesis, and a voxel in CT.", group=_GRID),
     ] = None
     shape: Annotated[
-        tuple[PositiveInt, PositiveInt, PositiveInt] | None,
+        tuple[_Side, _Side, _Side] | None,
         Option("The volume's size, in voxels. Default: the whole field.", "Z Y X", group=_GRID),
     ] = None
     centre_mm: Annotated[
-        tuple[float, float, float] | None,
+        tuple[_Place, _Place, _Place] | None,
         Option("The volume's centre. Default: the field's middle.", "Z Y X", group=_GRID),
     ] = None
 

@@ -85,8 +85,8 @@ class TrialDose(Dose):
 
     name: str = ""
     mean_glandular_mgy: PositiveFloat | None = None
-    mas: PositiveFloat | None = None
-    air_kerma_mgy: PositiveFloat | None = None
+    mas: float | None = Field(None, gt=0, le=1e6)
+    air_kerma_mgy: float | None = Field(None, gt=0, le=1e6)
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:

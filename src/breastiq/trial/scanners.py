@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from breastiq.base.errors import InputError, choose, fold
 from breastiq.base.settings import Settings
@@ -26,7 +26,7 @@ class TrialScanner(Settings):
     name: str = ""
     modality: Modality
     system: str = ""
-    dose_factor: PositiveFloat = 1.0
+    dose_factor: float = Field(1.0, gt=0, le=1000)
     settings: dict[str, JsonValue] = Field(default_factory=dict)
     by_class: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
 

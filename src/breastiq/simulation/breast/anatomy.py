@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from scipy.special import ndtri
 
 from breastiq.base.jit import kernel
@@ -35,7 +35,7 @@ class BreastClass(Settings):
     """
 
     name: str = ""
-    share: PositiveFloat = 1.0
+    share: float = Field(1.0, gt=0, le=1e9)
     thickness_mm: float = Field(50.0, ge=15, le=THICKEST_MM)
     glandular_fraction: float = Field(0.25, ge=0, le=1)
     skin_mm: float = Field(1.5, ge=0, le=5)

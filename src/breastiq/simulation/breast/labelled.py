@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, ValidationError
 from scipy import ndimage
 
-from breastiq.base.errors import InputError
+from breastiq.base.errors import InputError, in_file
+from breastiq.base.memory import require_memory
 from breastiq.base.progress import track
 from breastiq.base.settings import Settings, describe
 from breastiq.base.threads import blocks
@@ -100,6 +101,10 @@ def _binned(path: Path, spec: LabelledBreasts, voxel_mm: float) -> tuple[Array, 
     volume = open_volume(path, spec.voxel_mm, spec.voxel_mm)
     folds = [max(round(voxel_mm / side), 1) for side in volume.voxel_mm]
     z, y, x = (length // fold for length, fold in zip(volume.shape, folds, strict=True))
+    if not z * y * x:
+        raise InputError(f"it is under {voxel_mm:g} mm thick. Check its voxel size.", file=path.name)
+    with in_file(path.name):
+        require_memory(6 * z * y * x, "This breast", "Crop it, or give the tissue a larger voxel_mm.")
     table = _amounts_by_label(VICTRE_MATERIALS if spec.materials == "victre" else spec.materials)
     amounts = np.empty((2, z, y, x), np.float16)
     for plane, part in enumerate(track(blocks(z * folds[0], folds[0]), f"Reading {path.name}")):

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq import physics, tomography
-from breastiq.base.errors import InputError, choose
+from breastiq.base.errors import InputError, choose, spell
+from breastiq.base.memory import require_memory
 from breastiq.base.seeds import generator
 from breastiq.images import Header, Image, Volume, make_uid
 from breastiq.simulation.qc.objects import Placed
@@ -28,6 +29,8 @@ def simulate_qc(
     name, settings = choose("test object", name, OBJECTS), settings or QcExposure()
     unit_json = settings.model_dump_json(include={"system", "pixel_mm", "field_mm"})
     system = _system(unit_json, name in VOLUMES, settings.mtf50_loss)
+    cure = f"Give a larger {spell('pixel_mm')}, or a smaller {spell('field_mm')}."
+    require_memory(12 * math.prod(system.geometry().detector_shape), "Each image", cure)
     placed = Placed.of(name, settings, system)
     slab, scatter = _slab(system, placed.top_mm), _scatter(system, placed.top_mm)
     rng, behind, unit = generator(seed, "qc", name), dict([placed.slab]), physics.response(system)

@@ -8,6 +8,8 @@ from breastiq.base.options import Option
 from breastiq.base.settings import Settings
 
 ObjectName: TypeAlias = Literal["flat", "aluminium", "edge", "iaea", "acr", "acr-tomosynthesis", "beads"]
+_Side = Annotated[float, Field(ge=10, le=1000)]
+_Shift = Annotated[float, Field(ge=-500, le=500)]
 _UNIT, _PLACE, _FAULTS = "Unit", "Placing", "Faults"
 
 
@@ -21,7 +23,7 @@ class QcExposure(Settings):
         Option("The pixel spacing. Default: the system's own.", group=_UNIT),
     ] = None
     field_mm: Annotated[
-        tuple[float, float] | None,
+        tuple[_Side, _Side] | None,
         Option("The detector's height and width. Default: the system's own.", group=_UNIT),
     ] = None
     station: Annotated[str, Field(max_length=16), Option("The unit's name.", group=_UNIT)] = "SIMULATED"
@@ -34,7 +36,7 @@ class QcExposure(Settings):
         float, Option("Turn the object by this. An edge has 3 degrees already.", group=_PLACE)
     ] = 0.0
     shift_mm: Annotated[
-        tuple[float, float], Option("Move the object away from the chest wall, and along it.", group=_PLACE)
+        tuple[_Shift, _Shift], Option("Move the object away from the chest wall, and along it.", group=_PLACE)
     ] = (0.0, 0.0)
     mirrored: Annotated[bool, Option("Mirrors the image.", group=_PLACE)] = False
     dose: Annotated[
