@@ -17,7 +17,7 @@ from pydicom import dcmread
 
 from breastiq import measure_qc, write_qc
 from breastiq.images import Header, Image, read_image, write_mammogram
-from breastiq.qc.acr.measure import find_insert
+from breastiq.qc.acr.recognition import find_insert
 from breastiq.qc.boxes import Patch
 from breastiq.regions.acr import INSERT_MM
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from harness import print_table
 from support import painted_qc as painted
 
 from breastiq import InputError, measure_qc
+from breastiq.base.seeds import generator
 from breastiq.history import Measure
 from breastiq.history.change import compare
+from breastiq.history.trends import verdict_of
 from breastiq.images import Response, Volume, find_images, write_mammogram, write_tomosynthesis
 from breastiq.qc import QcSettings
 from breastiq.qc.files import measure_file
@@ -29,10 +32,19 @@ from breastiq.qc.metrics import qc_metric
 from breastiq.simulation.qc import QcExposure, simulate_qc
 from breastiq.simulation.qc.exposure import OBJECTS, VOLUMES
 
+SYSTEMS = ("hologic-dimensions", "ge-essential", "siemens-inspiration")
+FAULTS = {
+    "baseline": {},
+    "none": {},
+    "dose": {"dose": 0.9},
+    "mtf50": {"mtf50_loss": 0.1},
+    "line": {"dead_lines": 1},
+}
 
-def painted_images(folder, count):
+
+def painted_images(folder, count, first_seed):
     """Every image has all the nuisances, a random angle and polarity, and one of three detectors."""
-    rng, path = np.random.default_rng(0), folder / "image.dcm"
+    rng, path = np.random.default_rng(first_seed), folder / "image.dcm"
     detectors = [
         painted.Detector(),
         painted.Detector(0.1, 0.075, 0.12, 1.0, 3e-6, 0.04),
@@ -40,11 +52,12 @@ def painted_images(folder, count):
     ]
     errors, covered, worst, missed = defaultdict(list), defaultdict(list), [], Counter()
 
-    def tally(name, estimate, truth):
-        errors[name].append(100 * (estimate.value / truth - 1))
+    def tally(name, estimate, truth, whole=0):
+        """The error of a figure that is itself a share is counted in points of the `whole`."""
+        errors[name].append(100 * (estimate.value - truth) / (whole or truth))
         covered[name].append(estimate.covers(truth))
 
-    for seed in range(count):
+    for seed in range(first_seed, first_seed + count):
         unit = detectors[seed % 3]
         turn = rng.choice([rng.uniform(2, 5), rng.uniform(5, 43)]) * rng.choice([-1, 1]) + 90 * rng.integers(
             4
@@ -75,11 +88,36 @@ def painted_images(folder, count):
                 for name, truth in truths.items():
                     tally(f"{name}, IAEA", one.metrics[name], truth)
         widths = rng.uniform(2.5, 8), rng.uniform(0.7, 1.2), rng.uniform(0.7, 1.2)
-        (beads,) = measure_qc(painted.paint_beads(path, widths, turn_deg=turn, seed=seed)).measurements
+        height, stretch = rng.uniform(14, 16), rng.uniform(1.01, 1.03)
+        painted.paint_beads(path, widths, turn_deg=turn, seed=seed, stretch=stretch, height_mm=height)
+        (beads,) = measure_qc(path).measurements
         for axis, width in zip("zyx", widths, strict=True):
             tally(f"{axis} FWHM, beads", beads.metrics[f"{axis}_fwhm_mm"], width)
+        sides = 30 * np.exp(1j * np.radians([turn, turn + 90]))
+        sides = np.hypot(stretch * sides.real, sides.imag)
+        truths = {"height_mm": height, "bead_spacing_mm": sides.mean()}
+        truths |= {"distortion_percent": 100 * np.ptp(sides) / sides.sum()}
+        truths |= {"artefact_spread_5mm": 0.5 ** (4 * (5 / widths[0]) ** 2)}
+        for name, truth in truths.items():
+            share = name in ("distortion_percent", "artefact_spread_5mm")
+            tally(
+                f"{name}, beads",
+                beads.metrics[name],
+                truth,
+                (100 if "percent" in name else 1) if share else 0,
+            )
+        white = detectors[2 * (seed % 2)]
+        values = painted.paint(
+            "acr-caps", white, size_mm=(165, 165), turn_deg=turn, seed=seed, heel=0.08, bad=20
+        )
+        (one,) = measure_qc(
+            painted.save(path, values, white.pixel_mm, inverted=rng.random() < 0.5)
+        ).measurements
+        for name, truth in painted.acr_d_primes(white).items():
+            if truth >= 5:
+                tally(f"d', ACR {name[:-2]}", one.metrics[f"{name}_d_prime"], truth)
     rows = [
-        {"figure": name, "images": len(found), "bias %": np.mean(found), "SD %": np.std(found)}
+        {"figure": name, "values": len(found), "bias %": np.mean(found), "SD %": np.std(found)}
         | {"worst %": max(found, key=abs), "covered": np.mean(covered[name])}
         for name, found in errors.items()
     ]
@@ -87,59 +125,93 @@ def painted_images(folder, count):
     print(f"Noise-free edges: worst error of the MTF {max(worst):.4f}. Not recognised: {dict(missed)}")
 
 
-def _measured(path, name, settings, seed):
-    image = simulate_qc(name, settings, seed=seed, acquired=datetime(2025, 1, 6))
-    (write_tomosynthesis if isinstance(image, Volume) else write_mammogram)(path, image)
-    return next(iter(measure_qc(path).measurements), None)
-
-
-def simulated_images(folder, count, objects):
+def placings(count, objects, seed):
     """Coarse pixels save time. They leave an edge fewer samples, and a speck less contrast."""
-    rng, path, rows = np.random.default_rng(0), folder / "image.dcm", []
-    systems = ("hologic-dimensions", "ge-essential", "siemens-inspiration")
-    for name in objects or OBJECTS:
-        outcomes = Counter()
-        for seed in range(count):
-            settings = QcExposure(
-                system=systems[0 if name in VOLUMES else 3 * seed // count],
-                pixel_mm=0.14 if name.startswith("acr") else 0.3 if name == "beads" else 0.2,
-                field_mm=(190, 180),
-                turn_deg=rng.uniform(-10, 10) if name in VOLUMES else rng.uniform(0, 360),
-                shift_mm=(rng.uniform(20, 30), rng.uniform(-8, 8)),
-                mirrored=bool(seed % 2),
-                dose=rng.uniform(0.6, 1.5),
-                pmma_mm=(20, 45, 70)[seed * 9 // count % 3],
+    for index, name in product(range(count), objects or OBJECTS):
+        rng, unit = generator(seed, name, index), index // 8
+        # A volume is reconstructed only about its object, which is quickest nearly square to the detector.
+        turn = rng.uniform(-10, 10) + 90 * rng.integers(4) if name in VOLUMES else rng.uniform(0, 360)
+        yield (
+            f"{name}_{index}",
+            name,
+            {
+                "system": SYSTEMS[0 if name in VOLUMES else unit % 3],
+                "pixel_mm": _pixel_mm(name, 0.2),
+                "field_mm": (190, 180),
+                "turn_deg": turn,
+                "shift_mm": (rng.uniform(20, 30), rng.uniform(-8, 8)),
+                "mirrored": rng.random() < 0.5,
+                "dose": rng.uniform(0.6, 1.5),
+                "pmma_mm": (20, 45, 70)[unit // 3 % 3],
+            },
+        )
+
+
+def faulty(count, objects, seed):
+    """The tube's output scatters by 1%, and the object is never laid down twice alike."""
+    for name, index, kind in product(objects or OBJECTS, range(count), FAULTS):
+        rng, fault = generator(seed, name, index, kind), FAULTS[kind]
+        if not (name in VOLUMES and "dead_lines" in fault):
+            yield (
+                f"{name}_{index}_{kind}",
+                name,
+                fault
+                | {
+                    "pixel_mm": _pixel_mm(name, 0.14),
+                    "field_mm": (170, 130),
+                    "turn_deg": rng.uniform(-1, 1),
+                    "shift_mm": tuple(rng.uniform(-3, 3, 2)),
+                    "dose": fault.get("dose", 1) * rng.normal(1, 0.01),
+                },
             )
-            one = _measured(path, name, settings, seed)
-            if not (one and name.startswith(one.test)):
-                print(name, seed, settings, flush=True)
-            outcomes["refused" if not one else "right" if name.startswith(one.test) else "mistaken"] += 1
-        rows.append({"object": name} | {key: outcomes[key] for key in ("right", "refused", "mistaken")})
-        print(rows[-1], flush=True)
-    print_table("Recognition", rows)
 
 
-def faults(folder, count, objects):
-    """Each exposure is judged against another, as its baseline. The tube's output scatters by 1%."""
-    rng, path, rows = np.random.default_rng(1), folder / "image.dcm", []
-    kinds = {"none": {}, "dose": {"dose": 0.9}, "mtf50": {"mtf50_loss": 0.1}, "line": {"dead_lines": 1}}
-    for name in objects or ("iaea", "flat", "aluminium", "acr"):
-        flagged = Counter()
-        for trial in range(count):
-            measured = {}
-            for number, (kind, fault) in enumerate({"baseline": {}, **kinds}.items()):
-                dose = fault.get("dose", 1) * rng.normal(1, 0.01)
-                placing = {"turn_deg": rng.uniform(-1, 1), "shift_mm": tuple(rng.uniform(-3, 3, 2))}
-                settings = QcExposure(**fault | placing | {"dose": dose}, pixel_mm=0.14, field_mm=(170, 130))
-                metrics = _measured(path, name, settings, 5 * trial + number).metrics
-                measured[kind] = {metric: Measure.of(value) for metric, value in metrics.items()}
-            for kind in kinds:
-                changes = compare([measured["baseline"]], measured[kind], qc_metric).values()
-                worse = any(change.direction == "worse" for change in changes)
-                flagged[kind] += worse or measured[kind]["bad_lines"].value > 0
-        rows.append({"object": name, "of": count} | {kind: flagged[kind] for kind in kinds})
-        print(rows[-1], flush=True)
-    print_table("Exposures flagged", rows)
+def _pixel_mm(name, usual):
+    return 0.14 if name.startswith("acr") else 0.3 if name == "beads" else usual
+
+
+def exposed(shots, folder, seed, keep):
+    """Each shot's file. Those that an earlier run has kept are not simulated again."""
+    for label, name, settings in shots:
+        if not (path := folder / f"{seed}_{label}.dcm").exists():
+            own = int(generator(seed, label).integers(2**31))
+            image = simulate_qc(name, QcExposure(**settings), seed=own, acquired=datetime(2025, 1, 6))
+            (write_tomosynthesis if isinstance(image, Volume) else write_mammogram)(path, image)
+        yield label, name, path
+        if not keep:
+            path.unlink()
+
+
+def recognition(files):
+    """An edge that follows the pixels is recognised, and the user is told to turn it."""
+    outcomes = defaultdict(lambda: dict.fromkeys(("measured", "to be turned", "refused", "mistaken"), 0))
+    for label, name, path in files:
+        result = measure_qc(path)
+        if one := next(iter(result.measurements), None):
+            outcome = "measured" if name.startswith(one.test) else "mistaken"
+        else:
+            outcome = (
+                "to be turned" if name == "edge" and "Turn it" in result.skipped[0].reason else "refused"
+            )
+        outcomes[name][outcome] += 1
+        if outcome != "measured" or (name == "iaea" and "d_prime_100um" not in one.metrics):
+            print(label, outcome, (one.test, one.notes) if one else result.skipped[0].reason, flush=True)
+    print_table("Recognition", [{"object": name} | counts for name, counts in outcomes.items()])
+
+
+def flags(files):
+    """Each exposure is judged against one other, as a history judges it against its baseline."""
+    flagged, baseline = defaultdict(Counter), {}
+    for label, name, path in files:
+        kind, metrics = label.rpartition("_")[2], measure_qc(path).measurements[0].metrics
+        measures = {metric: Measure.of(value) for metric, value in metrics.items()}
+        if kind == "baseline":
+            baseline = measures
+            flagged[name]["of"] += 1
+            continue
+        worse = verdict_of(compare([baseline], measures, qc_metric), qc_metric) in ("worse", "mixed")
+        flagged[name][kind] += worse or ("bad_lines" in metrics and metrics["bad_lines"].value > 0)
+    print_table("Exposures flagged", [{"object": name} | counts for name, counts in flagged.items()])
 
 
 def real_images(folder, edges, mammograms):
@@ -181,6 +253,9 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["painted", "simulated", "faults", "real"])
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--objects", nargs="*", choices=OBJECTS)
+    parser.add_argument("--seed", type=int, default=2100)
+    parser.add_argument("--keep", type=Path, help="A folder for the simulated images, to use them again.")
+    parser.add_argument("--only-simulate", action="store_true")
     parser.add_argument("--edges")
     parser.add_argument("--mammograms", nargs="*", default=[])
     options = parser.parse_args()
@@ -188,7 +263,9 @@ if __name__ == "__main__":
         if options.part == "real":
             real_images(Path(scratch), options.edges, options.mammograms)
         elif options.part == "painted":
-            painted_images(Path(scratch), options.count)
+            painted_images(Path(scratch), options.count, options.seed)
         else:
-            part = simulated_images if options.part == "simulated" else faults
-            part(Path(scratch), options.count, options.objects)
+            shots, judge = (placings, recognition) if options.part == "simulated" else (faulty, flags)
+            shots = shots(options.count, options.objects, options.seed)
+            files = exposed(shots, options.keep or Path(scratch), options.seed, options.keep)
+            (list if options.only_simulate else judge)(files)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from support.painted_qc import SPECK_CONTRASTS, TOP, Detector, paint, paint_beads, places, save
+from support.painted_qc import SPECK_CONTRASTS, TOP, Detector, acr_d_primes, paint, paint_beads, places, save
 
 from breastiq import Volume, measure_qc
 from breastiq.images import Header, write_tomosynthesis
@@ -23,6 +23,23 @@ def test_the_insert_is_found_without_an_outline_and_ranked_in_order(tmp_path, tu
     assert ((specks > 0.7) & (specks < 1)).all(), "the detector's blur lowers a speck's contrast a little"
     assert [found[f"fibre_{rank}_contrast"] for rank in (1, 2)] == pytest.approx([0.0178, 0.015], rel=0.15)
     assert found["mass_1_d_prime"] > found["mass_3_d_prime"] > found["mass_6_d_prime"]
+
+
+def test_each_objects_d_prime_is_that_of_its_closed_form(tmp_path):
+    truths, ratios, covered = acr_d_primes(Detector()), [], []
+    for seed in range(3):
+        path = save(tmp_path / "acr.dcm", paint("acr-caps", size_mm=(150, 90), seed=seed))
+        metrics = measure_qc(path).measurements[0].metrics
+        ratios.append(
+            [
+                [metrics[f"{kind}_{rank}_d_prime"].value / truths[f"{kind}_{rank}"] for rank in (1, 2, 3)]
+                for kind in ("fibre", "specks", "mass")
+            ]
+        )
+        covered += [metrics[f"{name}_d_prime"].covers(truth) for name, truth in truths.items()]
+    fibres, specks, masses = np.mean(ratios, axis=(0, 2))
+    assert (fibres, specks) == pytest.approx((1, 1), abs=0.07) and masses == pytest.approx(1, abs=0.1)
+    assert np.mean(covered) > 0.85
 
 
 def test_mottled_wax_is_a_phantom_and_stars_in_tissue_are_not(tmp_path):

@@ -152,6 +152,7 @@ def test_a_series_gives_the_response_and_the_sources_of_noise(tmp_path):
     (series,) = result.series
     assert {name: series.metrics[name].value for name in truths} == pytest.approx(truths, rel=0.04)
     assert "meets zero exposure at 50" in result.warnings[-1]
+    assert ["snr" in one.metrics for one in result.measurements] == [False] * 6, "50 is over 2% of each"
     assert not measure_qc(tmp_path, response=50).warnings
     assert QcResult.model_validate_json(result.model_dump_json()).series == result.series
 

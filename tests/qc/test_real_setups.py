@@ -70,6 +70,21 @@ def test_a_band_of_bad_lines_is_counted(outcome, width, gain):
     assert outcome(values).bad_lines == tuple(f"column {100 + line}" for line in range(width))
 
 
+@pytest.mark.parametrize("test", ["flat", "aluminium"])
+@pytest.mark.parametrize("width", [1, 12])
+def test_mended_lines_are_no_samples_of_the_noise(outcome, test, width):
+    values = painted(test)
+    for first in (160, 230, 270):
+        values[:, first : first + width] = 0
+    found = outcome(values).metrics
+    assert found["bad_lines"].value == 3 * width and found["snr"].value == pytest.approx(100, rel=0.025)
+    assert test != "flat" or found["variance_outliers"].value == 0
+
+
+def test_a_lossy_image_is_refused(outcome):
+    assert "compressed with loss" in outcome(painted("flat", (60, 60)), {"lossy": True})
+
+
 def test_a_step_of_gain_does_not_cut_the_field_in_two(outcome):
     values = painted("flat")
     values[:, 200:] *= 0.7
@@ -105,7 +120,9 @@ def test_an_image_that_is_not_proportional_to_exposure_is_refused(outcome, test,
 
 
 def test_a_faint_square_and_an_impossible_dqe_are_questioned(outcome):
-    assert "contrast is too low" in outcome(painted("aluminium", (60, 60)) + 2200).notes[1]
+    faint = painted("aluminium", (60, 60)) + 2200
+    assert "too little for 0.2 mm" in outcome(faint)
+    assert outcome(faint, test="aluminium").metrics["contrast"].covers(CONTRAST / 3.2)
     one = outcome(painted("edge"), air_kerma_ugy=0.1, quanta_per_mm2_ugy=5000)
     assert "dqe_at_1" not in one.metrics and "exceed 1" in one.notes[-1]
 
@@ -122,4 +139,8 @@ def test_a_logarithmic_series_gives_its_curve_and_no_sources_of_noise(tmp_path):
         save(tmp_path / f"{mas}.dcm", logarithm(noisy(np.full((150, 150), mas / 100))), PIXEL_MM, mas=mas)
     result = measure_qc(tmp_path)
     assert set(result.series[0].metrics) == {"r_squared"} and "Response and noise" in result_page(result)
+    assert all(
+        not {"snr", "nonuniformity_percent"} & {*one.metrics} and not one.curves
+        for one in result.measurements
+    )
     assert re.search(r'curve = "log", values_per_decade = 409\d', result.warnings[-1])

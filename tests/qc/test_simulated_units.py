@@ -8,6 +8,7 @@ import pytest
 
 from breastiq import InputError, estimate_dose, measure_qc, physics, update_qc_history, write_qc
 from breastiq.qc import QcHistory
+from breastiq.qc.metrics import METRICS
 from breastiq.report.catalogue import result_page
 
 UNIT = {"pixel_mm": 0.14, "field_mm": (170, 130)}
@@ -34,6 +35,7 @@ def test_each_object_is_recognised_and_reported(every_object):
     assert not result.skipped and len(result.measurements) == 13 and len(result.series) == 1
     assert all(one.file.rpartition("/")[2].startswith(one.test) for one in result.measurements)
     assert all(named(result, name)["bad_lines"].value == 1 for name in ("flat", "edge", "iaea"))
+    assert {name for one in (*result.measurements, *result.series) for name in one.metrics} <= set(METRICS)
     page = result_page(result)
     assert page.count("Where it measured.") == 2 * 13 and "SDNR over thicknesses" in page
     assert "neither that score nor a pass" in page and "(simulated images)" in page
@@ -100,14 +102,18 @@ def test_the_exit_status_and_a_sites_own_limits(weeks, tmp_path, cli):
     assert [
         cli(*command, "--system", "weak", "--exit-on", level).code for level in ("failed", "drifting")
     ] == [0, 1]
-    (tmp_path / "own.toml").write_text(
-        '[[limits]]\nmetric = "mean"\nfall = 0.05\n[[limits]]\nmetric = "snrr"\nmin = 1'
+    (tmp_path / "own.toml").write_text('[[limits]]\nmetric = "mean"\nfall = 0.05')
+    assert (
+        cli(*command, "--system", "weak", "--exit-on", "failed", "--limits", tmp_path / "own.toml").code == 1
     )
-    done = cli(*command, "--system", "weak", "--exit-on", "failed", "--limits", tmp_path / "own.toml")
-    assert done.code == 1 and "Did you mean 'snr'" in done.err
+    (tmp_path / "own.toml").write_text('[[limits]]\nmetric = "snrr"\nmin = 1')
+    done = cli(*command, "--limits", tmp_path / "own.toml")
+    assert done.code == 2 and "Did you mean 'snr'" in done.err
     (tmp_path / "own.toml").write_text('[[schedule]]\ntest = "iaeb"\nsystem = "Room 9"\nevery_days = 7')
-    said = cli(*command, "--limits", tmp_path / "own.toml").err
-    assert "Did you mean 'iaea'" in said and "No unit's name holds 'Room 9'" in said
+    done = cli(*command, "--limits", tmp_path / "own.toml")
+    assert done.code == 2 and "Did you mean 'iaea'" in done.err
+    (tmp_path / "own.toml").write_text('[[schedule]]\nsystem = "Room 9"\nevery_days = 7')
+    assert "No unit's name holds 'Room 9'" in cli(*command, "--limits", tmp_path / "own.toml").err
 
 
 def test_a_series_of_exposures_is_kept_as_its_response(every_object, tmp_path):

@@ -82,8 +82,8 @@ def paint(
         passed -= 0.98 * rectangle(at + 15j * (test == "iaea"), 50, 50, detector.blurs)
     if square is not None:
         passed *= 1 - CONTRAST * rectangle(at - square, 10, 10, [(1, detector.blur_mm)])
-    if test == "acr":
-        passed *= 1 - _insert(at, detector, rng)
+    if test.startswith("acr"):
+        passed *= 1 - _insert(at, detector, rng, capped=test == "acr-caps")
     reference = 0j if square is None else shift + square * np.exp(1j * np.radians(turn_deg))
     return _exposed(passed, detector, rng, noisy, reference, **nuisances)
 
@@ -107,31 +107,58 @@ def _exposed(passed, detector, rng, noisy, reference, heel=0.0, grid=0.0, bad=0,
     rows, columns = (rng.integers(side // 5, 4 * side // 5, bad) for side in values.shape)
     values[rows, columns] = np.resize([0, TOP], bad)
     if label:
-        for letter in range(6):
-            left = round((12 + 3 * letter) / detector.pixel_mm)
-            top, tall, wide = (round(mm / detector.pixel_mm) for mm in (12, 4, 2))
-            values[top : top + tall, left : left + 3] = values[top : top + 3, left : left + wide] = TOP
+        write_label(values, detector.pixel_mm, 12, 12)
     if air:
         values[:, -round(8 / detector.pixel_mm) :] = values[-round(5 / detector.pixel_mm) :] = TOP
     return values
 
 
+def write_label(values, pixel_mm, top_mm, left_mm, letters=6, ink=TOP):
+    """In place. Each letter is 4 mm tall and takes 3 mm."""
+    top, tall, wide = (round(mm / pixel_mm) for mm in (top_mm, 4, 2))
+    for letter in range(letters):
+        left = round((left_mm + 3 * letter) / pixel_mm)
+        values[..., top : top + tall, left : left + 3] = values[..., top : top + 3, left : left + wide] = ink
+    return values
+
+
 # Unlike the simulator's: flat-topped masses, Gaussian specks, fibres that lean the other way, and no outline.
 SPECK_CONTRASTS = 0.3 * np.array([0.33, 0.28, 0.23, 0.20, 0.17, 0.14])
+FIBRES, MASSES, SCALE = (0.89, 0.75, 0.61, 0.54, 0.4, 0.3), (1, 0.75, 0.5, 0.38, 0.25, 0.2), 1.06
 
 
-def _insert(at, detector, rng, scale=1.06):
+def acr_d_primes(detector):
+    """Of "acr-caps" in white noise, for a matched filter that takes its background from an area A beside.
+
+    d'² = E / (NNPS (1 + V² / (A E))), where V and E are the integrals of the contrast and of its square.
+    """
+
+    def d_prime(volume, energy, beside):
+        volume, energy = volume * SCALE**2, energy * SCALE**2
+        return np.sqrt(energy / detector.nnps_mm2 / (1 + volume**2 / (beside * energy)))
+
+    truths = {}
+    for rank, (fibre, speck, mass) in enumerate(zip(FIBRES, SPECK_CONTRASTS, MASSES, strict=True), start=1):
+        truths[f"fibre_{rank}"] = d_prime(0.2 * np.pi * fibre**2 / 4, 0.004 * 2 * fibre**3 / 3, 44 * SCALE)
+        variance, volume = (speck / 0.3) ** 2 / 20 + detector.blur_mm**2, np.pi * speck**3 / 0.3**2 / 6
+        truths[f"specks_{rank}"] = d_prime(volume, volume**2 / (4 * np.pi * variance), 0.75 * np.pi)
+        radius, peak = 2 + 2 * mass, 0.03 * mass
+        ring = np.pi * 2.1 * (2 * radius * SCALE + 2.7)
+        truths[f"mass_{rank}"] = d_prime(peak * np.pi * radius**2 / 2, peak**2 * np.pi * radius**2 / 3, ring)
+    return truths
+
+
+def _insert(at, detector, rng, capped, scale=SCALE):
     """Each object is up to 0.4 mm from its place, as if laid by hand."""
     absorbed = np.zeros(at.shape, np.float32)
-    sizes = zip(
-        (0.89, 0.75, 0.61, 0.54, 0.4, 0.3), SPECK_CONTRASTS, (1, 0.75, 0.5, 0.38, 0.25, 0.2), strict=True
-    )
-    for rank, (fibre, speck, mass) in enumerate(sizes):
+    for rank, (fibre, speck, mass) in enumerate(zip(FIBRES, SPECK_CONTRASTS, MASSES, strict=True)):
         row = np.abs(at.imag / scale - 49.5 + 20 * rank) < 10
         own, slips = at[row] / scale - (49 - 20 * rank) * 1j, rng.uniform(-0.28, 0.28, (8, 2)) @ [1, 1j]
         along = (own + 20 - 1j - slips[6]) * np.exp(1j * np.radians(43 * (-1) ** rank))
         part = 0.02 * np.sqrt(np.maximum(fibre**2 - 4 * along.imag**2, 0)) * (np.abs(along.real) < 5)
-        part += 0.03 * mass * ndtr((1.5 + 2.5 * mass - np.abs(own - 22.1 - slips[7])) / 0.4)
+        away = np.abs(own - 22.1 - slips[7])
+        cap, disc = np.maximum(1 - (away / (2 + 2 * mass)) ** 2, 0), ndtr((1.5 + 2.5 * mass - away) / 0.4)
+        part += 0.03 * mass * (cap if capped else disc)
         variance = (speck / 0.3) ** 2 / 20 + detector.blur_mm**2
         middle = np.abs(own - 1) < 8
         for arm, slip in zip(
@@ -151,11 +178,20 @@ def save(path, values, pixel_mm=0.1, *, inverted=False, **facts):
 
 
 def paint_beads(
-    path, fwhm_mm=(4.0, 0.9, 1.1), *, pixel_mm=0.2, turn_deg=5, seed=0, noise=0.02, lean=0.1, stretch=1
+    path,
+    fwhm_mm=(4.0, 0.9, 1.1),
+    *,
+    pixel_mm=0.2,
+    turn_deg=5,
+    seed=0,
+    noise=0.02,
+    lean=0.1,
+    stretch=1,
+    height_mm=None,
 ):
     """Four Gaussian beads 30 mm apart, whose (z, y, x) widths are known. Their streaks lean."""
     rng, at = np.random.default_rng(seed), places((60, 60), pixel_mm)
-    z = np.arange(31)[:, None, None] - 15 - rng.uniform(-0.5, 0.5)
+    z = np.arange(31)[:, None, None] - (height_mm or 15 + rng.uniform(-0.5, 0.5))
     values = noise * rng.standard_normal((31, *at.shape), np.float32)
     for corner in 15 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j]) * np.exp(1j * np.radians(turn_deg)):
         near = np.abs(at - corner) < 7

@@ -11,10 +11,11 @@ from breastiq.base.estimate import Estimate
 from breastiq.images.lazy_volume import LazyVolume
 from breastiq.qc.boxes import Box, Floats, Patch, Points
 from breastiq.qc.depth import Profile, depth_profile, mean_profile, middle, plane_of
-from breastiq.qc.intervals import average, mean_of, product, reach, within
 from breastiq.qc.records import Findings
 from breastiq.qc.scene import looks_like_tissue
 from breastiq.qc.spots import find_spots
+from breastiq.stats.intervals import mean_of, within
+from breastiq.stats.propagation import average, product, reach
 
 _BEAD_MM, _CLARITY, _APART_MM, _MOST_BEADS = 1.0, 12.0, 8.0, 100
 
@@ -130,7 +131,7 @@ def _distortion(
     if len(distances) > 1:
         mean = metrics["bead_spacing_mm"] = max(mean, mean_of(distances), key=reach)
         worst, spread = 100 * np.abs(distances / mean.value - 1).max(), 200 * error / mean.value
-        metrics["distortion_percent"] = Estimate(value=worst, low=max(worst - spread, 0), high=worst + spread)
+        metrics["distortion_percent"] = within(worst, spread).clipped(0, np.inf)
     if spacing_mm:
         ratio = product((mean, 1), scale=100 / spacing_mm)
         metrics["scale_error_percent"] = within(ratio.value - 100, reach(ratio))

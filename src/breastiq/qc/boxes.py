@@ -18,11 +18,12 @@ _STRIP = 64
 
 @dataclass(frozen=True)
 class Patch:
-    """Pixels with their places. `first` is the centre of the first."""
+    """Pixels with their places. `first` is the centre of the first. `mended` ones are no samples."""
 
     values: Floats
     pixel_mm: tuple[float, float]
     first: complex = 0j
+    mended: Mask | None = None
 
     @classmethod
     def of(cls, image: Image) -> "Patch":
@@ -47,7 +48,9 @@ class Patch:
         return slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1]))
 
     def cut(self, rows: slice, columns: slice) -> "Patch":
-        return Patch(self.values[..., rows, columns], self.pixel_mm, self.point(rows.start, columns.start))
+        first = self.point(rows.start, columns.start)
+        mended = None if self.mended is None else self.mended[rows, columns]
+        return Patch(self.values[..., rows, columns], self.pixel_mm, first, mended)
 
     def around(self, box: "Box") -> "Patch":
         return self.cut(*self.span(box.corners))
@@ -60,11 +63,18 @@ class Patch:
         return np.asarray(self.values[rows.clip(0, height - 1), columns.clip(0, width - 1)] * inside)
 
     def within(self, box: "Box") -> tuple[Floats, Points]:
-        """The values in a box, and their places in its own frame."""
+        """The values in a box that were not mended, and their places in its own frame."""
         part = self.around(box)
         local = box.local(part.points())
-        inside = box.holds(local)
+        inside = box.holds(local) & ~part.mended_pixels().values
         return part.values[inside].astype(float), local[inside]
+
+    def mended_pixels(self) -> "Patch":
+        return self.holding(np.zeros(self.values.shape, bool) if self.mended is None else self.mended)
+
+    def mended_share(self, box: "Box") -> float:
+        mended = self.around(box).mended_pixels().values
+        return np.count_nonzero(mended) / max(mended.size, 1)
 
     def steps(self, size_mm: float) -> tuple[int, int]:
         """The pixels in about this length."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from breastiq.qc.boxes import Floats, Mask, Patch, Points
-from breastiq.qc.intervals import MAD_TO_SD
+from breastiq.stats.propagation import MAD_TO_SD
 
 # EUREF flags a pixel 20% from its surroundings. Noise must not reach a threshold either.
 PIXEL_SHARE, LINE_SHARE, _SIGMAS = 0.2, 0.01, 6.0
@@ -34,12 +34,12 @@ class CellStatistics:
         return cls(steps, mean, np.maximum(squares - mean.values**2, 0) * (high > low), low, high)
 
 
-def mend_lines(image: Patch) -> list[Points]:
-    """Interpolate, in place, across rows and columns that stand out. Returns points along each."""
+def mend_lines(image: Patch, marks: Mask) -> list[Points]:
+    """Interpolate, in place, across rows and columns that stand out, and mark them. Returns their points."""
     found = []
     for axis in (0, 1):
         length = image.steps(_BAND_MM)[axis]
-        values = image.values.T if axis else image.values
+        values, marked = (part.T if axis else part for part in (image.values, marks))
         count = len(values) // length
         if count < _BANDS_IN_A_LINE or values.shape[1] < _NOISE_BLOCK:
             continue
@@ -58,6 +58,7 @@ def mend_lines(image: Patch) -> list[Points]:
             # A line fades from sight where it crosses an edge or metal.
             mended = ndimage.binary_dilation(bad[:, line]) | (bad[:, line].mean() > 0.4)
             rows = mended[np.minimum(np.arange(len(values)) // length, count - 1)]
+            marked[rows, line] = True
             if len(good):
                 values[rows, line] = values[:, good[np.argsort(np.abs(good - line))[:2]]][rows].mean(axis=1)
     return found
@@ -88,8 +89,8 @@ def _ridges(profiles: Floats) -> Mask:
     return np.asarray(above | below)
 
 
-def mend_pixels(image: Patch, cells: CellStatistics) -> Points:
-    """Give each pixel that stands out the median of the 5 x 5 about it, in place. Returns their places."""
+def mend_pixels(image: Patch, cells: CellStatistics, marks: Mask) -> Points:
+    """Give each pixel that stands out the median of the 5 x 5 about it, and mark it. Returns their places."""
     mean, (down, across) = cells.mean.values, cells.steps
     # An edge spreads a cell's values as widely as it moves them, and a bad pixel does not.
     least = np.maximum(0.75 * PIXEL_SHARE * np.abs(mean), 2.8 * np.sqrt(cells.variance))
@@ -109,5 +110,5 @@ def mend_pixels(image: Patch, cells: CellStatistics) -> Points:
     level = np.median(around.reshape(-1, near.size**2), axis=1)
     limit = np.maximum(PIXEL_SHARE * np.abs(level), _SIGMAS * noise[suspects][which])
     bad = np.abs(image.values[rows, columns] - level) > limit
-    image.values[rows[bad], columns[bad]] = level[bad]
+    image.values[rows[bad], columns[bad]], marks[rows[bad], columns[bad]] = level[bad], True
     return np.asarray(image.point(rows[bad], columns[bad]))

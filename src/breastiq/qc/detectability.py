@@ -8,8 +8,8 @@ from scipy.special import j1
 from breastiq.base.estimate import Estimate
 from breastiq.qc.boxes import Floats
 from breastiq.qc.edge import Mtf
-from breastiq.qc.intervals import product
 from breastiq.qc.noise import Nnps
+from breastiq.stats.propagation import product
 
 DISCS_MM = {"d_prime_100um": 0.1, "d_prime_250um": 0.25}
 

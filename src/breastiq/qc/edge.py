@@ -10,15 +10,17 @@ from scipy import ndimage
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.qc.boxes import Box, Floats, Patch
-from breastiq.qc.intervals import robust_sd
 from breastiq.qc.scene import RawScene
 from breastiq.qc.shapes import Side
-from breastiq.stats.intervals import student_estimate
+from breastiq.stats.intervals import student_estimate, within
+from breastiq.stats.propagation import robust_sd
 
 LENGTH_MM, REACH_MM, _LEAST_REACH_MM = 40.0, 20.0, 4.0
 _BINS_A_PIXEL, _STRETCHES, _FREEDOM, _FREQUENCY_STEP = 8, 24, 10, 0.05
 # At slopes such as 0, 1/2 and 1, pixels lie at too few distances from the edge.
 _WIDEST_GAP_PX = 0.4
+# A wider band along the edge would leave a gap in its profile.
+_MOST_MENDED = 0.025
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,16 @@ class Mtf:
         crossing = float(np.interp(0.5, self.values[[after, after - 1]], self.frequency[[after, after - 1]]))
         before, beyond = np.interp([0.8 * crossing, 1.2 * crossing], self.frequency, self.values)
         spread = (self.at(crossing).high - 0.5) * 0.4 * crossing / max(before - beyond, 1e-3)
-        return Estimate(value=crossing, low=crossing - spread, high=crossing + spread)
+        return within(crossing, spread)
 
 
 def edge_mtf(scene: RawScene, side: Side) -> Mtf:
     """Raises InputError with what keeps this side from being measured."""
     pixel_mm = min(scene.image.pixel_mm)
-    box = _aligned(scene.image, _clear_box(scene, side), pixel_mm)
+    box = _clear_box(scene, side)
+    if scene.image.mended_share(box) > _MOST_MENDED:
+        raise InputError("a band of bad lines crosses the edge. Move it away from them.")
+    box = _aligned(scene.image, box, pixel_mm)
     values, local = scene.image.within(box)
     across, along = local.real.copy(), local.imag / box.height
     if np.diff(np.sort(across[np.abs(across) < 3 * pixel_mm])).max() > _WIDEST_GAP_PX * pixel_mm or (

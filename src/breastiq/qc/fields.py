@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from breastiq.qc.boxes import Mask, Points
-from breastiq.qc.intervals import robust_sd
 from breastiq.qc.scene import RawScene
+from breastiq.stats.propagation import robust_sd
 
 _LARGEST_BLEMISH_MM2, _SMALLEST_PART_MM2, _LEAST_AIR_MM2 = 1500.0, 2000.0, 400.0
 # Test plates are at most 60 mm wide. 20 to 70 mm of PMMA pass this much of a beam, and metal in air less.

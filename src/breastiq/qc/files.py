@@ -7,10 +7,13 @@ import numpy as np
 
 from breastiq.base.errors import InputError, spell
 from breastiq.images import Header, ImageFile, LazyVolume, Response, Spacing, response_of
-from breastiq.qc.acr.measure import find_insert, measure_insert, measure_raw, measure_volume
+from breastiq.qc.acr.measure import measure_insert, measure_raw, measure_volume
+from breastiq.qc.acr.recognition import find_insert
 from breastiq.qc.beads import find_beads, measure_beads
 from breastiq.qc.boxes import Box, Floats, Patch
-from breastiq.qc.planar import measure_planar, recognise, unknown
+from breastiq.qc.linearity import check_contrast
+from breastiq.qc.planar import measure_planar
+from breastiq.qc.recognition import recognise, unknown
 from breastiq.qc.records import Findings, Measurement
 from breastiq.qc.scene import RawScene
 from breastiq.qc.settings import QcSettings
@@ -32,6 +35,10 @@ def measure_file(
     header = file.header
     if header.other_modality:
         raise InputError(f"is {header.other_modality}, not a mammogram.")
+    if header.lossy:
+        raise InputError(
+            "was compressed with loss, which changes its noise and sharpness. Export it without."
+        )
     if sum(length > 1 for length in header.shape) > 2:
         if header.kind == "projection":
             raise InputError("holds a sweep's projections. Give its reconstruction, or one projection.")
@@ -43,8 +50,6 @@ def measure_file(
         part, digest = _read(file, pixel_mm, response, settings)
         spacing = part.pixel_mm
         found = _of_raw(RawScene(part), settings) if response else _of_processed(part, header, settings)
-    if header.lossy:
-        found.notes.append("The image was compressed with loss, which changes its noise and sharpness.")
     facts: dict[str, Any] = {
         name: getattr(header, name) for name in Measurement.model_fields if name in _FACTS
     }
@@ -133,6 +138,8 @@ def _of_raw(scene: RawScene, settings: QcSettings) -> Findings:
     if test == "acr":
         raise InputError(_NO_STARS)
     found = measure_planar(scene, recognise(scene, test, by_hand=bool(settings.region)))
+    if not test and "contrast" in found.metrics:
+        check_contrast(found.metrics["contrast"], found.test)
     found.overlay.picture = scene.grid.holding((np.median(scene.log) - scene.log).astype(np.float16))
     return found
 

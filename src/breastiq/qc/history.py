@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
-from breastiq.base.errors import fold, suggest
+from breastiq.base.errors import InputError, fold, suggest
 from breastiq.base.files import write_text
 from breastiq.base.jobs import job
 from breastiq.base.options import DEFAULTS, Argument, Keywords, Option
@@ -16,7 +16,8 @@ from breastiq.base.rows import Row
 from breastiq.history.filing import Database, Filing, LimitsFile, Results, file_visits, given_results
 from breastiq.history.limits import Limit, Limits, Schedule, load_limits
 from breastiq.history.trends import Entry, Series, Standing, idle_limits, series_of
-from breastiq.qc.metrics import HEADLINES, qc_metric
+from breastiq.history.visits import Setup
+from breastiq.qc.metrics import HEADLINES, METRICS, qc_metric
 from breastiq.qc.result import QcResult
 from breastiq.qc.visits import visits_of
 
@@ -30,14 +31,20 @@ def findings(series: Series[Entry], today: date) -> list[str]:
     """Why a series is not fine."""
     latest = series.latest
     texts = {
-        name: f"{_named(name)} {change.difference.value / change.baseline:+.0%}"
+        name: f"{_named(name)} "
+        + (
+            f"{change.difference.value / change.baseline:+.0%}"
+            if change.baseline
+            else f"{change.difference.value:+.3g}"
+        )
         for name, change in latest.changes.items()
-        if change.direction == "worse" and change.baseline
+        if change.direction == "worse"
     }
     breaches = {
         one.metric: f"{_named(one.metric)} {one.value:.3g} (limit: {one.limit})" for one in latest.breaches
     }
     late = [f"due on {series.due}"] if series.due and today > series.due else []
+    late += [f"lacks {', '.join(map(_named, lacking))}"] if (lacking := _lacking(series)) else []
     return [*breaches.values(), *(text for name, text in texts.items() if name not in breaches), *late]
 
 
@@ -45,12 +52,15 @@ def _named(metric: str) -> str:
     return qc_metric(metric).label.partition(",")[0]
 
 
-def _gaps(series: Series[Entry]) -> list[str]:
-    """A figure that is no longer measured must not pass for one that is fine."""
-    latest = series.latest
+def standing_of(series: Series[Entry], today: date) -> Standing:
+    """A figure that is no longer measured must not pass for one that is fine: its test is still due."""
+    standing = series.standing(today)
+    return "overdue" if standing == "fine" and _lacking(series) else standing
+
+
+def _lacking(series: Series[Entry]) -> list[str]:
     judged = (name for name in series.baseline[0].measures if qc_metric(name).share or series.limits_on(name))
-    lacking = ", ".join(name for name in judged if name not in latest.measures)
-    return [f"Result {latest.id} lacks {lacking}, which its baseline has."] if lacking else []
+    return [name for name in judged if name not in series.latest.measures]
 
 
 class QcHistory(Result):
@@ -63,7 +73,7 @@ class QcHistory(Result):
 
     def of_unit(self, unit: str) -> list[Series[Entry]]:
         own = (series for series in self.series if series.setup.system == unit)
-        return sorted(own, key=lambda series: STANDINGS.index(series.standing(self.today)))
+        return sorted(own, key=lambda series: STANDINGS.index(standing_of(series, self.today)))
 
     def summary(self) -> list[Row]:
         return [
@@ -74,7 +84,7 @@ class QcHistory(Result):
                 "protocol": series.setup.protocol,
                 "result": series.latest.id,
                 "date": series.latest.day.isoformat(),
-                "standing": series.standing(self.today),
+                "standing": standing_of(series, self.today),
                 "why": "; ".join(findings(series, self.today)) or "the baseline" * series.latest.baseline,
             }
             for unit in self.units
@@ -138,12 +148,12 @@ def update_qc_history(
     if out.path and limits is None:
         name = "default-limits.toml"
         write_text(out.folder("limits", [name]) / name, DEFAULT_LIMITS.read_text("utf-8"))
-    own, read = load_limits(limits or DEFAULT_LIMITS), [result.read_as(QcResult) for result in given]
+    own, read = _checked(load_limits(limits or DEFAULT_LIMITS)), [one.read_as(QcResult) for one in given]
     visits = [visit for result in read for visit in visits_of(result, filing.day)]
     filed = file_visits(database, visits, filing, out, shows=HEADLINES.__contains__)
     series = series_of(filed.kept, qc_metric, own)
     today = today.date() if isinstance(today, datetime) else today or date.today()
-    by_gravity = sorted((STANDINGS.index(one.standing(today)), one.setup.system) for one in series)
+    by_gravity = sorted((STANDINGS.index(standing_of(one, today)), one.setup.system) for one in series)
     units: dict[str, Standing] = {}
     for gravity, unit in by_gravity:
         units.setdefault(unit, STANDINGS[gravity])
@@ -164,7 +174,6 @@ def update_qc_history(
         inputs=tuple(result.path.name for result in given if result.path),
         warnings=(
             *_few(unmeasured),
-            *_few([gap for one in series for gap in _gaps(one)]),
             *_few(list(filed.warnings)),
             *(idle_limits(series, own) if limits else ()),
             *(_unmatched(series, own, filing.system) if limits else ()),
@@ -172,12 +181,28 @@ def update_qc_history(
     )
 
 
-def _unmatched(series: Sequence[Series[Entry]], limits: Limits, only: str | None) -> Iterator[str]:
-    """A misspelt test or unit would otherwise pass for one that is fine, and never due."""
+def _checked(limits: Limits) -> Limits:
+    """A misspelt test or metric would pass for one that is fine. One file may serve the phantom too."""
     entries: list[Limit | Schedule] = [*limits.limits, *limits.schedule]
-    for test in dict.fromkeys(entry.test for entry in entries):
-        if test and fold(test) not in HEADLINES:
-            yield f"No test is named {test!r}, so its entries are idle. {suggest(test, list(HEADLINES))}"
+    tests = [*HEADLINES, phantom := Setup.model_fields["test"].default]
+    for entry in entries:
+        if entry.test and fold(entry.test) not in tests:
+            raise InputError(
+                f"The limits name a test {entry.test!r}. {suggest(entry.test, tests)}", setting="limits"
+            )
+    for limit in limits.limits:
+        if fold(limit.test or "") != phantom and fold(limit.metric) not in map(fold, METRICS):
+            raise InputError(
+                f"No routine test has the metric {limit.metric!r}. {suggest(limit.metric, METRICS)} "
+                f'A limit for the sphere phantom needs test = "{phantom}".',
+                setting="limits",
+            )
+    return limits
+
+
+def _unmatched(series: Sequence[Series[Entry]], limits: Limits, only: str | None) -> Iterator[str]:
+    """A misspelt unit would otherwise pass for one that is fine, and never due."""
+    entries: list[Limit | Schedule] = [*limits.limits, *limits.schedule]
     for system in dict.fromkeys(entry.system for entry in entries):
         if system and not only and not any(fold(system) in fold(one.setup.system) for one in series):
             yield f"No unit's name holds {system!r}, so its entries are idle."

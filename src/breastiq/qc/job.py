@@ -11,11 +11,12 @@ from breastiq.base.progress import track
 from breastiq.base.threads import thread_imap
 from breastiq.images import ImageFile, Skipped, find_images
 from breastiq.images.response import ResponseOption
-from breastiq.qc.exposures import exposure_series, response_fault, with_dose, with_dqe
 from breastiq.qc.files import measure_file
 from breastiq.qc.records import ExposureSeries, Measurement
 from breastiq.qc.result import MOST_SHOWN, QcResult
+from breastiq.qc.series import exposure_series, response_fault, without_misread
 from breastiq.qc.settings import QcSettings
+from breastiq.qc.technique import with_dose, with_dqe
 
 # Each thread holds an image several times over.
 _THREADS, _WARNINGS = 2, 10
@@ -68,6 +69,12 @@ def measure_qc(
             for one, file in pairs
         ]
     series, skipped = tuple(exposure_series(measurements)), [*skipped, *catalog.damaged]
+    sittings = {one.file: one.sitting for one in measurements}
+    for flats in series:
+        measurements = [
+            without_misread(one, flats) if one.sitting == sittings[flats.files[0]] else one
+            for one in measurements
+        ]
     return QcResult(
         measurements=tuple(measurements),
         series=series,

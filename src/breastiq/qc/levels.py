@@ -11,8 +11,9 @@ from scipy.special import ndtri
 from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.qc.boxes import Box, Floats, Mask, Patch
-from breastiq.qc.intervals import average, exact, mean_of, product, reach, robust_sd, within
 from breastiq.qc.scene import RawScene
+from breastiq.stats.intervals import mean_of, within
+from breastiq.stats.propagation import average, exact, product, reach, robust_sd
 
 REGION_MM, _PARTS = 5.0, 4
 _HOMOGENEITY_MM, _VARIANCE_MM = 10.0, 2.0
@@ -33,6 +34,8 @@ def level_in(image: Patch, boxes: Sequence[Box], periodic: float = 0.0) -> Regio
 
     Intervals come from the scatter among 16 parts of each box, so they hold for correlated noise.
     """
+    if not boxes:
+        raise InputError("a label, a marker or bad lines cover every region of the background.")
     means, variances = [], []
     for box in boxes:
         values, local = image.within(box)
@@ -62,11 +65,9 @@ def square_regions(square: Box, scene: RawScene) -> tuple[Box, list[Box]]:
         [Box(square.centre + side * offset, REGION_MM, REGION_MM, square.turn) for side in (1, -1)]
         for offset in away.tolist()
     ]
-    even = [
-        [box for box in pair if scene.plateaus.at(np.append(box.corners, box.centre)).all()] for pair in pairs
-    ]
+    even = [[box for box in pair if scene.is_plain(box) and scene.plateaus.at(box.centre)] for pair in pairs]
     around = [box for pair in [pair for pair in even if len(pair) == 2] or even for box in pair]
-    return Box(square.centre, REGION_MM, REGION_MM, square.turn), around or pairs[0] + pairs[1]
+    return Box(square.centre, REGION_MM, REGION_MM, square.turn), around
 
 
 def contrast(inside: RegionLevel, around: RegionLevel) -> Estimate:
@@ -95,11 +96,12 @@ def homogeneity(scene: RawScene, field: Mask) -> tuple[dict[str, Estimate], Patc
     def blocks(values: Floats, size_mm: float) -> Floats:
         return scene.grid.holding(np.where(field, values, np.nan)).binned(scene.grid.steps(size_mm)).values
 
-    means, variances = (blocks(part, _HOMOGENEITY_MM) for part in (scene.level, scene.cells.variance))
-    windows, metrics = blocks(scene.cells.variance, _VARIANCE_MM), {}
+    variance = np.where(scene.on_a_line, np.nan, scene.cells.variance)
+    means, variances = (blocks(part, _HOMOGENEITY_MM) for part in (scene.level, variance))
+    windows, metrics = blocks(variance, _VARIANCE_MM), {}
     if np.isfinite(np.diff(means, 2)).sum() >= 4:
         metrics["nonuniformity_percent"] = _largest_departure(means)
-        if scene.noisy and np.nanmin(variances) > 0:
+        if scene.noisy and np.isfinite(np.diff(variances, 2)).sum() >= 4 and np.nanmin(variances) > 0:
             metrics["snr_nonuniformity_percent"] = _largest_departure(means / np.sqrt(variances))
     if scene.noisy and (known := windows > 0).any():
         windows /= np.median(windows[known])
@@ -115,4 +117,4 @@ def _largest_departure(regions: Floats) -> Estimate:
     shares, bends = 100 * (regions / np.nanmean(regions) - 1), np.diff(regions, 2)
     error = 100 * robust_sd(bends[np.isfinite(bends)]) / np.sqrt(6) / np.nanmean(regions)
     largest, spread = np.nanmax(np.abs(shares)), error * ndtri(1 - 0.025 / np.isfinite(regions).sum())
-    return Estimate(value=largest, low=max(largest - spread, 0), high=largest + spread)
+    return within(largest, spread).clipped(0, np.inf)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from breastiq.base.errors import InputError, spell
+from breastiq.base.estimate import Estimate
 from breastiq.qc.edge import Mtf
 from breastiq.qc.scene import RawScene
 from breastiq.qc.shapes import find_squares
@@ -10,6 +11,8 @@ from breastiq.qc.shapes import find_squares
 # What a measurement's own error could not explain.
 _MARGIN, _HIGHEST_MTF, _BELOW_ZERO = 1.3, 1.1, -0.01
 _FAINTEST_SQUARE = 0.004
+# 0.2 mm of aluminium absorbs more than this of any mammographic beam.
+_LEAST_CONTRAST = 0.03
 
 
 def _not_linear(why: str) -> InputError:
@@ -40,6 +43,16 @@ def check_edge(scene: RawScene, edge: Mtf) -> None:
     peak = edge.at(edge.frequency[edge.values[edge.frequency <= edge.nyquist].argmax()])
     if peak.low > _HIGHEST_MTF:
         raise _not_linear(f"its MTF rises to {peak.value:.2f}, so it has been sharpened")
+
+
+def check_contrast(contrast: Estimate, test: str) -> None:
+    if contrast.high < _LEAST_CONTRAST:
+        raise InputError(
+            f"shows a square of {contrast.value:.1%} contrast, too little for 0.2 mm of aluminium. If it is "
+            f"that thick, give the detector's offset or curve with {spell('response')}. If it is thinner, "
+            f"give {spell('test', test)}.",
+            setting="response",
+        )
 
 
 def check_flat(scene: RawScene) -> None:

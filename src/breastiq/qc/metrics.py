@@ -3,6 +3,7 @@
 import re
 
 from breastiq.history.change import Metric
+from breastiq.regions import acr
 
 TEST_NAMES = {
     "flat": "Flat field",
@@ -65,6 +66,8 @@ _TESTED = {
     "z_fwhm_mm": Metric("z-resolution (FWHM), mm", "lower", visit_sd=0.03),
     "x_fwhm_mm": Metric("bead's FWHM along x, mm", "lower", visit_sd=0.02),
     "y_fwhm_mm": Metric("bead's FWHM along y, mm", "lower", visit_sd=0.02),
+    # One image cannot tell a dead block from a label, but a baseline can.
+    "left_out_mm2": Metric("area left out, mm²", "lower", visit_sd=0.1, least_sd=10, decisive=True),
     "value_per_mas": Metric("value per mAs", visit_sd=0.015),
 }
 _LABELS = {
@@ -76,8 +79,24 @@ _LABELS = {
     "specks_count": "speck groups counted",
     "mass_count": "masses counted",
     "periodic_percent": "periodic pattern (rms), %",
-    "left_out_mm2": "area left out, mm²",
 }
+METRICS = sorted(
+    {
+        *_TESTED,
+        *_LABELS,
+        *(name for names in HEADLINES.values() for name in names),
+        *("mtf_at_2", "mtf_at_4", "dqe_at_4", "snr_nonuniformity_percent", "variance_outliers"),
+        *("beads", "height_mm", "artefact_spread_10mm", "bead_spacing_mm", "scale_error_percent"),
+        *("residual_offset", "electronic_noise", "quantum_noise", "structure_noise"),
+        *(
+            f"{kind}_{rank + 1}_{what}"
+            for kind in acr.SIZES_MM
+            for rank in acr.RANKS
+            for what in ("d_prime", "contrast")
+        ),
+    }
+)
+"""Every name that a limit may hold."""
 _SPELLINGS = {
     r"(dqe|mtf)_at_(.*)": lambda match: f"{match[1].upper()} at {match[2]}/mm",
     r"_(\d+)mm$": r" at \1 mm",

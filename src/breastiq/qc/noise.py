@@ -1,23 +1,24 @@
 """The normalised noise power spectrum of an even area, with a stationary grid's lines set apart."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import fft, ndimage
 
 from breastiq.base.estimate import Estimate
 from breastiq.qc.boxes import Box, Floats, Mask
-from breastiq.qc.intervals import mean_of
 from breastiq.qc.scene import RawScene
 from breastiq.spectra.power import Periodogram
 from breastiq.spectra.radial import Rings
+from breastiq.stats.intervals import mean_of
 
 TILE_MM, TILES, _FEWEST_TILES = 16.0, 81, 4
 # Windowed tiles that overlap by half are not quite independent.
 _OVERLAP = 1.15
 # IEC 62220-1-2 averages seven lines on each side of an axis. The window spreads the axis over three.
 _AXIS_LINES = range(2, 9)
-_LOWEST_GRID_PER_MM = 0.4
+_LOWEST_GRID_PER_MM, _LOUDEST = 0.4, 1.5
 # A trend is taken off only if that multiplies the variance by less than this.
 _FEWEST_FOR_A_TREND, _MOST_COST = 16, 3.0
 
@@ -59,7 +60,7 @@ def free_squares(
 
 def noise_power(scene: RawScene, field: Mask, near: complex) -> Nnps | None:
     """From the tiles nearest to a point. A small field gets smaller tiles, and a tiny one none."""
-    image = scene.image
+    image, field = scene.image, field & ~scene.on_a_line
     for tile_mm in (TILE_MM, TILE_MM / 2):
         rows, columns = (fft.next_fast_len(side, real=True) for side in image.steps(tile_mm))
         height, width = rows * image.pixel_mm[0], columns * image.pixel_mm[1]
@@ -71,6 +72,10 @@ def noise_power(scene: RawScene, field: Mask, near: complex) -> Nnps | None:
     recipe = Periodogram((rows, columns), image.pixel_mm, relative=True)
     origins = np.rint(image.index(centres).T - (rows / 2, columns / 2)).astype(np.intp)
     spectra, rings = recipe.of_image(image.values, origins), Rings(recipe)
+    # A tile that holds a label or an object is no sample of the noise.
+    powers = spectra.sum(axis=(1, 2))
+    quiet = powers <= _LOUDEST * np.median(powers)
+    spectra, centres = spectra[quiet], list(compress(centres, quiet))
     mean, (down, across) = spectra.mean(axis=0), recipe.frequencies()
     usual = np.asarray(ndimage.median(mean, rings.index, np.arange(len(rings.count))))[rings.index]
     peaks = (mean > usual * (2 + 12 / np.sqrt(len(spectra)))) & (np.hypot(down, across) > _LOWEST_GRID_PER_MM)

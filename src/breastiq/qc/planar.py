@@ -1,119 +1,26 @@
-"""Recognising and measuring the objects that need a raw image: flat field, square, edge and IAEA phantom."""
+"""Measuring the objects that need a raw image: flat field, square, edge and IAEA phantom."""
 
-from collections import Counter
-from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy import ndimage
 
-from breastiq.base.errors import InputError, spell
+from breastiq.base.errors import InputError
 from breastiq.qc import levels
-from breastiq.qc.boxes import Box, Mask, Patch
+from breastiq.qc.boxes import Box, Mask
 from breastiq.qc.detectability import DISCS_MM, disc_d_prime
-from breastiq.qc.edge import Mtf, edge_mtf
-from breastiq.qc.fields import find_field, find_slab, is_smooth, pieces_over, plateau_at
-from breastiq.qc.intervals import average, exact, product, within
-from breastiq.qc.linearity import check_edge, check_flat
+from breastiq.qc.edge import Mtf
+from breastiq.qc.fields import pieces_over
+from breastiq.qc.linearity import check_edge
 from breastiq.qc.noise import Nnps, free_squares, noise_power
+from breastiq.qc.recognition import Recognised
 from breastiq.qc.records import Findings, QcCurve
 from breastiq.qc.scene import RawScene
-from breastiq.qc.settings import TestName
-from breastiq.qc.shapes import Side, find_sides, find_squares
+from breastiq.stats.propagation import average, exact, product
 
-_MOST_TISSUE_MM2, _MOST_SIDES, _LISTED = 1200.0, 4, 100
-_COPPER_MM = (30.0, 80.0)
+_BACKGROUNDS, _LISTED, _LEAST_OBJECT_MM2 = 25, 100, 80.0
 # Near a slab's border the field falls off for reasons that are no fault of the unit.
 _BORDER_MM = 3.0
-# 0.2 mm of aluminium absorbs more than this of any mammographic beam.
-_LEAST_CONTRAST, _LEAST_OBJECT_MM2 = 0.03, 80.0
-
-
-@dataclass(frozen=True)
-class Recognised:
-    test: TestName
-    field: Mask
-    square: Box | None = None
-    edges: tuple[Mtf, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-def unknown(what: str = "shows no test object that is known here") -> InputError:
-    return InputError(f"{what}. If it is one, give {spell('test')} and {spell('region')}.", setting="test")
-
-
-def recognise(scene: RawScene, forced: TestName | None = None, *, by_hand: bool = False) -> Recognised:
-    """`by_hand` says that the user chose the region, so that an object lies in its middle."""
-    slab = None if by_hand or forced == "edge" else find_slab(scene)
-    if forced == "flat":
-        field = None if by_hand else find_field(scene, slab)
-        return Recognised("flat", ~scene.blank if field is None else field)
-    sides = [] if forced == "aluminium" else find_sides(scene, slab)
-    tissue = scene.textured.copy()
-    if slab is not None and is_smooth(scene, slab):
-        # A round border curves as tissue does.
-        tissue &= scene.inner(slab, 9)
-    for side in sides:
-        tissue &= ~side.behind.grown(6).covers(scene.points)
-    if not forced and scene.area_mm2(tissue) > min(_MOST_TISSUE_MM2, 0.3 * scene.area_mm2(~scene.blank)):
-        raise unknown("has the texture of tissue, and not of a test object")
-    squares = [] if forced == "edge" else find_squares(scene)
-    # Behind a plate there is only scatter, whose blotches can be as deep as a square.
-    plates = [side.behind for side in sides if _is_of_a_plate(side, scene.plateaus)]
-    squares = [one for one in squares if not any(plate.covers(np.array(one.centre)) for plate in plates)]
-    if forced == "aluminium" and by_hand and not squares:
-        squares = [Box(complex(scene.points.mean()), 10, 10)]
-    if len(squares) > 1:
-        raise InputError(
-            f"shows {len(squares)} squares. Choose one with {spell('region')}.", setting="region"
-        )
-    if squares:
-        return _with_square(scene, squares[0], sides, forced)
-    if forced in ("aluminium", "iaea"):
-        raise InputError(f"shows no aluminium square. Mark it with {spell('region')}.", setting="region")
-    edges, problems = _edges(scene, sides)
-    # The border of a thick slab is blurred by the beam's divergence, and is no test edge.
-    least = 0.0 if forced else min(0.7, 0.12 / max(scene.image.pixel_mm))
-    if edges := [edge for edge in edges if edge.half and edge.half.value > least]:
-        beside = [edge.boxes[0].centre + edge.boxes[0].turn * np.arange(3, 20) for edge in edges]
-        return Recognised("edge", plateau_at(scene, np.concatenate(beside)), edges=tuple(edges))
-    field = None if forced else find_field(scene, slab)
-    # A slab is larger than a plate whose edges could not be measured.
-    if field is not None and not (problems and scene.area_mm2(field) < _COPPER_MM[1] ** 2):
-        check_flat(scene)
-        return Recognised("flat", field)
-    if problems:
-        raise InputError(f"shows an edge, but {problems[0]}")
-    if scene.blank.mean() > 0.9:
-        raise InputError("is saturated or blank. Expose it again with less mAs.")
-    raise InputError("shows no straight edge of 15 mm or more.") if forced else unknown()
-
-
-def _is_of_a_plate(side: Side, field: Patch) -> bool:
-    """It is shorter than a slab's, and the field lies beside it."""
-    beside = field.at(side.centre + side.normal * np.arange(3, 15))
-    return _COPPER_MM[0] < side.length_mm < _COPPER_MM[1] and bool(beside.any())
-
-
-def _with_square(scene: RawScene, square: Box, sides: list[Side], forced: TestName | None) -> Recognised:
-    field = plateau_at(scene, square.grown(5).corners)
-    copper = [side for side in sides if _is_of_a_plate(side, scene.grid.holding(field))]
-    if len(copper) < 2 and forced != "iaea":
-        return Recognised("aluminium", field, square)
-    edges, problems = _edges(scene, copper)
-    notes = () if edges else (f"There is no MTF or d': {[*problems, 'no copper square was found.'][0]}",)
-    return Recognised("iaea", field, square, tuple(edges), notes)
-
-
-def _edges(scene: RawScene, sides: list[Side]) -> tuple[list[Mtf], list[str]]:
-    edges: list[Mtf] = []
-    problems = []
-    for side in sides[: 2 * _MOST_SIDES]:
-        try:
-            if len(edges) < _MOST_SIDES:
-                edges.append(edge_mtf(scene, side))
-        except InputError as error:
-            problems.append(error.reason)
-    return edges, [problem for problem, _ in Counter(problems).most_common()]
 
 
 def measure_planar(scene: RawScene, seen: Recognised) -> Findings:
@@ -141,14 +48,13 @@ def measure_planar(scene: RawScene, seen: Recognised) -> Findings:
     periodic = nnps.periodic.value if nnps else 0.0
     if seen.square:
         _square(scene, seen.square, periodic, found)
-    elif centres := free_squares(scene, field & ~borders, near, levels.REGION_MM, levels.REGION_MM)[:25]:
-        boxes = [Box(centre, levels.REGION_MM, levels.REGION_MM) for centre in centres]
+    elif boxes := _backgrounds(scene, field & ~borders, near):
         add_level(levels.level_in(scene.image, boxes, periodic), boxes, scene.noisy, found)
     elif seen.test == "flat":
         raise InputError("has no even area of 8 mm to measure in.")
     if seen.edges:
         mtf = _sharpness(seen.edges, found)
-        if nnps and seen.square:
+        if nnps and "contrast" in found.metrics:
             for name, diameter_mm in DISCS_MM.items():
                 found.metrics[name] = disc_d_prime(diameter_mm, found.metrics["contrast"], mtf, nnps)
     if seen.test in ("flat", "iaea"):
@@ -203,16 +109,21 @@ def _noise(scene: RawScene, field: Mask, near: complex, found: Findings) -> Nnps
     return nnps
 
 
+def _backgrounds(scene: RawScene, field: Mask, near: complex) -> list[Box]:
+    centres = free_squares(scene, field, near, levels.REGION_MM, levels.REGION_MM)
+    boxes = (Box(centre, levels.REGION_MM, levels.REGION_MM) for centre in centres)
+    return list(islice(filter(scene.is_plain, boxes), _BACKGROUNDS))
+
+
 def _square(scene: RawScene, square: Box, periodic: float, found: Findings) -> None:
     box, boxes = levels.square_regions(square, scene)
-    inside, around = (levels.level_in(scene.image, part, periodic) for part in ([box], boxes))
+    around = levels.level_in(scene.image, boxes, periodic)
     add_level(around, boxes, scene.noisy, found)
+    if not scene.is_plain(box):
+        found.notes.append("A label, an artefact or bad lines cover the square, so it is not measured.")
+        return
+    inside = levels.level_in(scene.image, [box], periodic)
     found.metrics["contrast"] = levels.contrast(inside, around)
-    if found.metrics["contrast"].high < _LEAST_CONTRAST:
-        found.notes.append(
-            "The square's contrast is too low for 0.2 mm of aluminium. If it is that thick, the image "
-            f"is not proportional to exposure: check {spell('response')}."
-        )
     if scene.noisy:
         found.metrics["sdnr"] = levels.sdnr(inside, around, pooled=found.test == "aluminium")
     found.overlay.boxes["aluminium"] = [box]
@@ -241,9 +152,13 @@ def _evenness(scene: RawScene, seen: Recognised, field: Mask, found: Findings) -
         # A plate withholds scatter from its surroundings.
         for edge in seen.edges:
             field = field & ~edge.boxes[0].covers(scene.points)
-    elif (left_out := scene.area_mm2(scene.inner(seen.field, 2 * _BORDER_MM) & ~field)) > 0:
-        found.metrics["left_out_mm2"] = within(left_out, 0)
-        found.notes.append(f"{left_out:.0f} mm² are left out as labels, markers, or dead or saturated areas.")
+    else:
+        left_out = scene.area_mm2(scene.inner(seen.field, 2 * _BORDER_MM) & ~field)
+        found.metrics["left_out_mm2"] = exact(left_out)
+        if left_out:
+            found.notes.append(
+                f"{left_out:.0f} mm² are left out as labels, markers, or dead or saturated areas."
+            )
     metrics, variance = levels.homogeneity(scene, scene.inner(field, _BORDER_MM))
     found.metrics |= metrics
     found.overlay.variance = variance if scene.noisy else None

@@ -93,6 +93,11 @@ class Measurement(Frozen):
         return f"{response.curve}{', falling' * (response.sign < 0)}{offset}"
 
     @property
+    def sitting(self) -> tuple[object, ...]:
+        """What the images of one detector on one day share."""
+        return self.unit, self.acquired and self.acquired.date(), self.pixel_mm, self.kind
+
+    @property
     def beam(self) -> str:
         return "/".join(name.title() for name in (self.anode, self.filter) if name)
 

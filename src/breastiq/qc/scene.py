@@ -1,29 +1,36 @@
 """A raw image at a glance: its even areas, and what is saturated, lettered or textured."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
-from breastiq.qc.boxes import Floats, Mask, Patch
+from breastiq.qc.boxes import Box, Floats, Mask, Patch
 from breastiq.qc.defects import CellStatistics, mend_lines, mend_pixels
-from breastiq.qc.intervals import robust_sd
+from breastiq.stats.propagation import robust_sd
 
 # Over 3 mm, the heel effect and scatter change an even area by less than this, and a test object by more.
 _EVEN = 0.015
 # Fatty breasts curve by several times this much in 3 mm, in every direction.
 _TEXTURE = 0.002
 _PIXELS_IN_A_LABEL, _MOST_COLOUR = 16, 3.0
+MOST_MENDED = 0.12
+"""Of a region that can still be measured in its other pixels."""
 
 
 class RawScene:
     """`image` is proportional to exposure, and is mended in place. Masks have one value for each cell."""
 
     def __init__(self, image: Patch) -> None:
-        self.image = image
-        self.bad_lines = mend_lines(image)
+        marks = np.zeros(image.values.shape, bool)
+        self.bad_lines = mend_lines(image, marks)
         self.cells = CellStatistics.of(image)
-        self.bad_pixels = mend_pixels(image, self.cells)
+        self.on_a_line = np.zeros(self.cells.variance.shape, bool)
+        if self.bad_lines:
+            self.on_a_line = image.holding(marks).binned(self.cells.steps, np.maximum).values > 0
+        self.bad_pixels = mend_pixels(image, self.cells, marks)
+        self.image = replace(image, mended=marks if self.bad_lines or len(self.bad_pixels) else None)
         if len(self.bad_pixels):
             self.cells = CellStatistics.of(image)
         self.grid = self.cells.mean
@@ -66,10 +73,25 @@ class RawScene:
         return np.asarray(ndimage.morphological_gradient(self.log, 3))
 
     @cached_property
+    def _even_step(self) -> Floats:
+        return np.asarray(np.hypot(_EVEN, 7 * self.colour * self.noise))
+
+    @cached_property
     def plateaus(self) -> Patch:
         """Even areas, numbered from 1."""
-        even = (self.step < np.hypot(_EVEN, 7 * self.colour * self.noise)) & ~self.blank & ~self.lettering
-        return self.grid.holding(ndimage.label(even)[0])
+        return self.grid.holding(
+            ndimage.label((self.step < self._even_step) & ~self.blank & ~self.lettering)[0]
+        )
+
+    def is_plain(self, box: Box) -> bool:
+        """Whether a small region is free of labels, markers and bands of mended lines."""
+        span = self.grid.span(box.corners)
+        inside = box.grown(0.25).covers(self.points[span])
+        if not inside.any() or (self.blank[span] | self.lettering[span])[inside].any():
+            return False
+        # What lies in the region raises its own noise, and so the step that would pass.
+        even = np.ptp(self.log[span][inside]) < 1.5 * self._even_step[span][inside].min()
+        return bool(even) and self.image.mended_share(box) <= MOST_MENDED
 
     @cached_property
     def lettering(self) -> Mask:

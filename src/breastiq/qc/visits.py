@@ -1,35 +1,16 @@
 """The results of `qc measure`, as a history keeps them."""
 
-import json
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 
-from breastiq.base.errors import InputError, check_format_version, spell
+from breastiq.base.errors import InputError, spell
 from breastiq.base.estimate import Estimate
-from breastiq.base.outputs import RESULT
 from breastiq.history.visits import Measure, Setup, Visit
 from breastiq.qc.records import Measurement
 from breastiq.qc.result import QcResult
 
 _THICKNESS_STEP_MM = 5
 _FAULTS = ("bad_lines", "bad_pixels", "nonuniformity_percent")
-
-
-def read_result(given: QcResult | Path | str) -> QcResult:
-    if isinstance(given, QcResult):
-        return given
-    path = Path(given, RESULT) if Path(given).is_dir() else Path(given)
-    try:
-        values = json.loads(path.read_bytes())
-        check_format_version(
-            given, values.get("format_version"), QcResult.model_fields["format_version"].default
-        )
-        return QcResult.model_validate(values)
-    except InputError:
-        raise
-    except (OSError, ValueError, AttributeError, RecursionError):
-        raise InputError("not a result of `qc measure`. Give the folder that it wrote.", file=given) from None
 
 
 def visits_of(result: QcResult, day: date | None) -> Iterator[Visit]:

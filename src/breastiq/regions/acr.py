@@ -10,7 +10,8 @@ INSERT_MM = (70.0, 130.0)
 HEIGHT_MM = 34.0
 """Of the objects above the phantom's base."""
 PITCH_MM = 20.0
-_ROWS = -1j * PITCH_MM * np.arange(6)
+RANKS = range(6)
+_ROWS = -1j * PITCH_MM * np.array(RANKS)
 
 FIBRES = -20 + 50j + _ROWS
 FIBRE_MM = (0.89, 0.75, 0.61, 0.54, 0.40, 0.30)
@@ -26,5 +27,7 @@ MASSES = 22.1 + 48.9j + _ROWS
 MASS_MM = (1.00, 0.75, 0.50, 0.38, 0.25, 0.20)
 MASS_CORE_MM = (3.0, 2.25, 1.5, 1.14, 0.75, 0.6)
 """The radius of a disc that lies within each mass."""
+
+SIZES_MM = {"fibre": FIBRE_MM, "specks": SPECK_MM, "mass": MASS_MM}
 
 CAVITY_MM = 20.0

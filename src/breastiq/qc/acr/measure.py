@@ -1,7 +1,5 @@
 """The ACR phantom's figures, from a 2D image or from the best plane of a volume."""
 
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
@@ -10,101 +8,69 @@ from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.images.lazy_volume import LazyVolume
 from breastiq.qc import levels
-from breastiq.qc.acr.objects import CLEAR_D_PRIME, Insert
-from breastiq.qc.acr.pose import InsertPose, find_groups
-from breastiq.qc.boxes import Box, Patch, Points
+from breastiq.qc.acr.cover import uncovered
+from breastiq.qc.acr.objects import Sighting
+from breastiq.qc.acr.recognition import FoundInsert, find_insert
+from breastiq.qc.boxes import Box, Points
 from breastiq.qc.depth import depth_profile, middle, plane_of
-from breastiq.qc.intervals import product
 from breastiq.qc.noise import noise_power
 from breastiq.qc.planar import add_defects, add_level, add_periodic
 from breastiq.qc.records import Findings
-from breastiq.qc.scene import RawScene, looks_like_tissue
+from breastiq.qc.scene import RawScene
 from breastiq.regions import acr
-
-_RANKS = range(len(acr.GROUPS))
-# The d' that three of the two largest masses and fibres must have. A sound unit gives four times this.
-_LEAST_EVIDENCE = 3.5
-# Cast wax is less even than PMMA, and processing enhances that.
-_MOTTLE = 4.0
-
-
-@dataclass(frozen=True)
-class FoundInsert:
-    insert: Insert
-    star: Points
-
-
-def find_insert(image: Patch, signs: tuple[int, ...]) -> FoundInsert | None:
-    """The specks give the pose, and the masses and fibres the side that each lies on."""
-    for sign in signs:
-        if groups := find_groups(image, sign):
-            pose, star = groups
-            middle = image.around(pose.box(20j, 60, 60))
-            if looks_like_tissue(middle, _MOTTLE) or not (
-                refined := _refined(Insert(image, sign, pose), star)
-            ):
-                continue
-            pose = refined
-            hands = [Insert(image, sign, one) for one in (pose, pose.other_hand())]
-            evidence = [_evidence(hand) for hand in hands]
-            if max(evidence) > _LEAST_EVIDENCE:
-                return FoundInsert(hands[int(np.argmax(evidence))], star)
-    return None
-
-
-def _refined(insert: Insert, star: Points) -> InsertPose | None:
-    """Each clear group in turn lengthens the line that points to the next. Chance stars are not clear."""
-    centres = []
-    with suppress(InputError):
-        for rank in _RANKS:
-            if (group := insert.group(rank, star)).d_prime.value < CLEAR_D_PRIME:
-                break
-            centres.append(complex(np.mean([box.centre for box in group.boxes])))
-            if rank:
-                insert.pose = InsertPose.through(centres)
-    return insert.pose if len(centres) >= 2 else None
-
-
-def _evidence(insert: Insert) -> float:
-    """One or two clear objects prove nothing: tissue has its own lines and lumps.
-
-    Chance stars may lie where no insert would fit, and so may the mirror image of a true one.
-    """
-    try:
-        return sorted(read(rank).d_prime.value for read in (insert.mass, insert.fibre) for rank in (0, 1))[1]
-    except InputError:
-        return 0.0
+from breastiq.stats.propagation import product
 
 
 def measure_insert(seen: FoundInsert, threshold: float, *, with_snr: bool, periodic: float = 0.0) -> Findings:
     found, insert, pose = Findings("acr"), seen.insert, seen.insert.pose
     # Between the speck groups and the masses.
     boxes = [pose.box(12.5 + 1j * y, levels.REGION_MM, levels.REGION_MM) for y in np.arange(-41, 40, 10.0)]
+    boxes = list(filter(insert.wax.is_plain, boxes))
     level = levels.level_in(insert.image, boxes, periodic)
     add_level(level, boxes, with_snr, found)
-    kinds = {
-        "fibre": [insert.fibre(rank) for rank in _RANKS],
-        "specks": [insert.group(rank, seen.star) for rank in _RANKS],
-        "mass": [insert.mass(rank) for rank in _RANKS],
+    sighted = {
+        "fibre": [insert.fibre(rank) for rank in acr.RANKS],
+        "specks": [insert.group(rank, seen.star) for rank in acr.RANKS],
+        "mass": [insert.mass(rank) for rank in acr.RANKS],
     }
+    kinds, covered = uncovered(insert, sighted), []
     for kind, sightings in kinds.items():
-        # As a reader does, it counts from the largest and stops at the first that it misses.
-        value, low, high = (
-            len(list(takewhile(lambda d: d >= threshold, (getattr(one.d_prime, end) for one in sightings))))
-            for end in ("value", "low", "high")
-        )
-        found.metrics[f"{kind}_count"] = Estimate(value=value, low=low, high=high)
+        if count := _count(sightings, threshold):
+            found.metrics[f"{kind}_count"] = count
     for kind, sightings in kinds.items():
         for rank, one in enumerate(sightings, start=1):
+            if one is None:
+                covered.append(f"{kind} {rank}")
+                continue
             found.metrics[f"{kind}_{rank}_d_prime"] = one.d_prime
             if level.mean.value > 0:
-                shares = {end: signal / level.mean.value for end, signal in one.signal}
-                found.metrics[f"{kind}_{rank}_contrast"] = Estimate(**shares)
-        found.overlay.boxes[kind] = [box for one in sightings for box in one.boxes]
+                found.metrics[f"{kind}_{rank}_contrast"] = one.signal.map(
+                    lambda signal: signal / level.mean.value
+                )
+        found.overlay.boxes[kind] = [box for one in sightings if one for box in one.boxes]
+    if covered:
+        found.notes.append(
+            f"Not measured, since a label, an artefact or bad lines lie there: {', '.join(covered)}."
+        )
     shown = insert.image.around(pose.box(0, *acr.INSERT_MM).grown(3))
     shown = shown.binned(shown.steps(0.25))
     found.overlay.picture = shown.holding(insert.sign * shown.values)
     return found
+
+
+def _count(sightings: list[Sighting | None], threshold: float) -> Estimate | None:
+    """As a reader does, from the largest to the first that is missed. None if it reaches a covered one."""
+    value, low, high = (
+        len(
+            list(
+                takewhile(
+                    lambda d: d >= threshold, (getattr(one.d_prime, end) if one else 0 for one in sightings)
+                )
+            )
+        )
+        for end in ("value", "low", "high")
+    )
+    return None if None in sightings[: high + 1] else Estimate(value=value, low=low, high=high)
 
 
 def measure_raw(scene: RawScene, seen: FoundInsert, threshold: float) -> Findings:
@@ -126,7 +92,8 @@ def measure_raw(scene: RawScene, seen: FoundInsert, threshold: float) -> Finding
         box, boxes = levels.square_regions(Box(complex(points.mean()), diameter_mm, diameter_mm), scene)
         if (
             np.abs(points - points.mean()).max() < diameter_mm / 2
-            and scene.plateaus.at([one.centre for one in boxes]).all()
+            and boxes
+            and scene.is_plain(box.grown(2.5))
         ):
             inside, around = (
                 levels.level_in(scene.image, part, periodic) for part in ([box.grown(2.5)], boxes)
@@ -159,10 +126,12 @@ def measure_volume(
         plane, seen = best, sharper
         profile = depth_profile(volume, plane, specks(seen), acr.SPECK_MM[0], sign)
     found = measure_insert(seen, threshold, with_snr=True)
+    if "specks_1_d_prime" not in found.metrics:
+        return found
     found.curves["artefact_spread"] = profile.curve()
     try:
-        height = {end: plane * plane_mm + offset for end, offset in profile.estimate(middle)}
-        found.metrics = {"z_fwhm_mm": profile.width, "height_mm": Estimate(**height)} | found.metrics
+        height = profile.estimate(middle).map(lambda offset: plane * plane_mm + offset)
+        found.metrics = {"z_fwhm_mm": profile.width, "height_mm": height} | found.metrics
     except InputError as error:
         found.notes.append(f"There is no z-resolution: {error.reason}")
     return found

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,14 +12,24 @@ from breastiq.base.errors import InputError
 from breastiq.base.estimate import Estimate
 from breastiq.qc.acr.pose import InsertPose
 from breastiq.qc.acr.search import roughness, searched_d_prime
+from breastiq.qc.acr.wax import Wax
 from breastiq.qc.boxes import Box, Floats, Patch, Points
 from breastiq.regions import acr
+from breastiq.stats.intervals import Z_95
+from breastiq.stats.propagation import robust_sd
 
-SPECK_SEARCH_MM, SEARCH_MM = 1.0, 2.5
+_SPECK_SEARCH_MM, _SEARCH_MM = 1.0, 2.5
 # Noise alone gives no star of six specks this clear.
 CLEAR_D_PRIME = 3.7
 _FIBRE_DEG = [lean + error for lean in (45, -45) for error in (-6, -3, 0, 3, 6)]
 _WIDEST_MASS_MM, _REACH_MM = 4.5, 7.0
+ZONE_MM = _SEARCH_MM + _REACH_MM
+"""How far from a fibre's or a mass's place its templates see."""
+# In SDs; and the share of a template's energy that must fall on plain wax for a sample of the noise.
+_LOUDEST_NOISE, _LEAST_SEEN = 6.0, 0.7
+# A few grains of dust may lie in the wax.
+_MOST_CLUTTER_MM2 = 0.5
+_CUT_OFF = "part of the wax insert lies beyond the image. Centre the phantom."
 Shape = Callable[[Points], tuple[Floats, Floats]]
 """From places about an object: its thickness over its greatest, and the weights of its background."""
 
@@ -31,6 +41,8 @@ class Sighting:
     d_prime: Estimate
     signal: Estimate
     boxes: tuple[Box, ...]
+    cluttered: bool = False
+    """Other things as strong lie among a group's specks."""
 
 
 class Insert:
@@ -40,106 +52,122 @@ class Insert:
         self.image, self.sign, self.pose = image, sign, pose
 
     @cached_property
-    def _fine(self) -> Patch:
-        whole = self.image.around(self.pose.box(0, *acr.INSERT_MM).grown(4))
-        return whole.binned(whole.steps(0.15))
+    def wax(self) -> Wax:
+        return Wax(self.image, self.pose)
 
-    @cached_property
-    def _coarse(self) -> Patch:
-        return self._fine.binned(self._fine.steps(0.35))
+    def other_hand(self) -> "Insert":
+        other = Insert(self.image, self.sign, self.pose.other_hand())
+        other.wax = self.wax
+        return other
 
-    def fibre(self, rank: int) -> Sighting:
+    def fibre(self, rank: int, shift: complex = 0j) -> Sighting:
         turns = self.pose.turn / self.pose.scale * np.exp(1j * np.radians(_FIBRE_DEG))
         size = acr.FIBRE_MM[rank] * self.pose.scale, acr.FIBRE_LENGTH_MM * self.pose.scale
-        shapes = [partial(_fibre, turn, *size, max(self._fine.pixel_mm)) for turn in turns.tolist()]
+        shapes = [partial(_fibre, turn, *size, max(self.wax.fine.pixel_mm)) for turn in turns.tolist()]
         # Neighbouring angles see nearly the same noise.
-        return self._best(self._fine, acr.FIBRES[rank], shapes, tries=5)
+        return self._best(self.wax.fine, acr.FIBRES[rank] + shift, shapes, tries=5)
 
-    def mass(self, rank: int) -> Sighting:
+    def mass(self, rank: int, shift: complex = 0j) -> Sighting:
         radii = np.geomspace(max(acr.MASS_CORE_MM[rank], 1.2), _WIDEST_MASS_MM, 4) * self.pose.scale
-        return self._best(self._coarse, acr.MASSES[rank], [partial(_mass, one) for one in radii], tries=2)
+        shapes = [partial(_mass, one) for one in radii]
+        return self._best(self.wax.coarse, acr.MASSES[rank] + shift, shapes, tries=2)
 
     def group(self, rank: int, star: Points) -> Sighting:
         """The d' of one speck, as the mean of the six."""
         box, size_mm = self.pose.box(acr.GROUPS[rank], 20, 20), acr.SPECK_MM[rank] * self.pose.scale
-        part = self._whole(self.image, box)
-        shape = partial(_speck, size_mm, max(part.pixel_mm))
-        scores, gain = self._scores(part, shape, 1.0)
-        places, inside = scores.points(), np.ones(scores.values.shape, bool)
-        peaks = []
-        for speck in _star_near(scores, box.centre, star):
-            near = np.abs(places - speck) <= SPECK_SEARCH_MM
-            peaks.append(_peak(scores, near))
-            inside &= np.abs(places - peaks[-1][1]) > 1
-        noise = float(scores.values[inside].std())
+        part = _whole(self.image, box)
+        template, gain = self._template(part, partial(_speck, size_mm, max(part.pixel_mm)), 1.0)
+        scores = _responses(part, template)
+        places, rough_sd = scores.points(), robust_sd(scores.values[::2, ::2])
+        between, peaks = np.ones(places.shape, bool), []
+        for speck in _star_near(scores, box.centre, star, rough_sd):
+            peaks.append(_peak(scores, np.abs(places - speck) <= _SPECK_SEARCH_MM))
+            between &= np.abs(places - peaks[-1][1]) > 1
         best = float(np.mean([score for score, _ in peaks]))
-        null = scores.holding(np.where(inside, scores.values, np.nan))
+        loud = np.abs(scores.values) > _LOUDEST_NOISE * rough_sd
+        null = scores.holding(
+            np.where(between & ~loud & ~part.mended_pixels().at(places), scores.values, np.nan)
+        )
+        clutter = between & loud & (np.abs(scores.values) > best / 2)
         boxes = tuple(Box(place, 2, 2, box.turn) for _, place in peaks)
-        return _sighting(best, noise, gain, null, math.pi * SPECK_SEARCH_MM**2, boxes)
+        sighting = _sighting(best, gain, null, math.pi * _SPECK_SEARCH_MM**2, boxes)
+        return replace(sighting, cluttered=clutter.sum() * math.prod(part.pixel_mm) > _MOST_CLUTTER_MM2)
 
     def _best(self, sheet: Patch, place: complex, shapes: Sequence[Shape], tries: int) -> Sighting:
-        side = 2 * (SEARCH_MM + _REACH_MM * self.pose.scale + 1)
-        part = self._whole(sheet, Box(complex(self.pose(place)), side, side))
-        found = []
-        for shape in shapes:
-            scores, _ = self._scores(part, shape, _REACH_MM * self.pose.scale)
-            found.append(_peak(scores, np.abs(scores.points() - self.pose(place)) <= SEARCH_MM))
+        reach_mm = _REACH_MM * self.pose.scale
+        side = 2 * (_SEARCH_MM + reach_mm + 1)
+        part = _whole(sheet, Box(complex(self.pose(place)), side, side))
+        templates, found = [self._template(part, shape, reach_mm) for shape in shapes], []
+        for template, _ in templates:
+            scores = _responses(part, template)
+            found.append(_peak(scores, np.abs(scores.points() - self.pose(place)) <= _SEARCH_MM))
         chosen = int(np.argmax([score for score, _ in found]))
-        # The noise is that of the same template between the fibres and the masses, where specks add little.
-        strip = self.pose.box(1 - 10j, 16, 92)
-        null, gain = self._scores(
-            sheet.around(strip.grown(_REACH_MM * self.pose.scale)),
-            shapes[chosen],
-            _REACH_MM * self.pose.scale,
+        (template, gain), (best, centre) = templates[chosen], found[chosen]
+        # The noise is that of the same template between the fibres and the masses.
+        strip = self.pose.box(acr.GROUPS[0].real, 16, 104)
+        plain, kept = self.wax.plain(sheet, strip.grown(reach_mm))
+        null, seen = _responses(plain, template), _correlation(kept, template**2)
+        usable = strip.covers(null.points()) & (seen > _LEAST_SEEN)
+        null = null.holding(np.where(usable, null.values / np.sqrt(np.maximum(seen, _LEAST_SEEN)), np.nan))
+        return _sighting(
+            best, gain, null, tries * math.pi * _SEARCH_MM**2, (Box(centre, 12, 12, strip.turn),)
         )
-        null = null.holding(np.where(strip.covers(null.points()), null.values, np.nan))
-        noise, (best, centre) = float(np.sqrt(np.nanmean(null.values**2))), found[chosen]
-        boxes = (Box(centre, 12, 12, strip.turn),)
-        return _sighting(best, noise, gain, null, tries * math.pi * SEARCH_MM**2, boxes)
 
-    def _whole(self, sheet: Patch, box: Box) -> Patch:
-        part = sheet.around(box)
-        if part.values.size * math.prod(part.pixel_mm) < 0.9 * box.width * box.height:
-            raise InputError("part of the wax insert lies beyond the image. Centre the phantom.")
-        return part
-
-    def _scores(self, part: Patch, shape: Shape, reach_mm: float) -> tuple[Patch, float]:
-        """The response of a template of unit length wherever it fits, and that to the object itself."""
+    def _template(self, part: Patch, shape: Shape, reach_mm: float) -> tuple[Floats, float]:
+        """One of unit length, and its response to the object itself."""
         rows, columns = part.steps(reach_mm)
-        window = Patch(np.empty((2 * rows + 1, 2 * columns + 1)), part.pixel_mm)
+        window = Patch(np.zeros((2 * rows + 1, 2 * columns + 1)), part.pixel_mm)
         signal, around = shape(window.points() - window.point(rows, columns))
         template = signal - around * signal.sum() / around.sum()
         template /= np.linalg.norm(template)
-        values = np.subtract(part.values, part.values.mean(), dtype=np.float32)
-        size = [fft.next_fast_len(side, real=True) for side in values.shape]
-        both = fft.rfft2(values, size) * fft.rfft2((self.sign * template).astype(np.float32), size)
-        scores = fft.irfft2(both, size)[2 * rows : values.shape[0], 2 * columns : values.shape[1]]
-        return Patch(scores, part.pixel_mm, part.point(rows, columns)), float((template * signal).sum())
+        return self.sign * template, float((template * signal).sum())
 
 
-def _star_near(scores: Patch, centre: complex, star: Points) -> Points:
+def _whole(sheet: Patch, box: Box) -> Patch:
+    part = sheet.around(box)
+    if part.values.size * math.prod(part.pixel_mm) < 0.9 * box.width * box.height:
+        raise InputError(_CUT_OFF)
+    return part
+
+
+def _responses(part: Patch, template: Floats) -> Patch:
+    """Wherever the template fits."""
+    scores = _correlation(np.subtract(part.values, part.values.mean(), dtype=np.float32), template)
+    return Patch(scores, part.pixel_mm, part.point(len(template) // 2, template.shape[1] // 2))
+
+
+def _correlation(values: Floats, even: Floats) -> Floats:
+    """SciPy's own is in `signal`, whose import takes longer than a whole measurement."""
+    size = [fft.next_fast_len(side, real=True) for side in values.shape]
+    both = fft.irfft2(fft.rfft2(values, size) * fft.rfft2(even.astype(np.float32), size), size)
+    return np.asarray(both[len(even) - 1 : len(values), even.shape[1] - 1 : values.shape[1]])
+
+
+def _star_near(scores: Patch, centre: complex, star: Points, noise: float) -> Points:
     """Where the layout has the specks, unless a star that lies shifted or turned is beyond doubt."""
     steps = np.arange(-2, 2.1, 0.5)
     shifts, turns = np.add.outer(steps, 1j * steps).ravel(), np.exp(1j * np.radians(np.arange(-36, 36, 4)))
     stars = (centre + shifts[:, None, None] + turns[:, None] * star).reshape(-1, len(star))
     nearby = scores.holding(ndimage.maximum_filter(scores.values, 2 * np.array(scores.steps(0.5)) + 1))
     means = nearby.at(stars).mean(axis=1)
-    if means.max() < CLEAR_D_PRIME * scores.values.std():
+    if means.max() < CLEAR_D_PRIME * noise:
         return centre + star
     return np.asarray(stars[means.argmax()])
 
 
-def _sighting(
-    best: float, noise: float, gain: float, null: Patch, searched_mm2: float, boxes: tuple[Box, ...]
-) -> Sighting:
+def _sighting(best: float, gain: float, null: Patch, searched_mm2: float, boxes: tuple[Box, ...]) -> Sighting:
+    """`null` holds the template's responses to noise, and NaN elsewhere."""
+    if np.isfinite(null.values).mean() < 0.05:
+        raise InputError("too little of the wax is plain to give its noise. Does something cover it?")
+    noise = float(np.sqrt(np.nanmean(null.values**2)))
     if not noise > 1e-4 * abs(best):
         raise InputError("the image has no noise, so no d' exists.")
     rough = roughness(null.values / noise, null.pixel_mm)
     d_prime = searched_d_prime(best / noise, searched_mm2 * rough, len(boxes))
-    signal = Estimate(**{name: end * noise / gain for name, end in d_prime})
+    signal = d_prime.map(lambda end: end * noise / gain)
     # The noise's own error: a Gaussian field holds area x roughness / 2 pi independent squares.
     samples = np.isfinite(null.values).sum() * math.prod(null.pixel_mm) * rough / (2 * np.pi)
-    error = 1.96 * d_prime.value / math.sqrt(2 * samples)
+    error = Z_95 * d_prime.value / math.sqrt(2 * samples)
     below, above = (math.hypot(end - d_prime.value, error) for end in (d_prime.low, d_prime.high))
     widened = Estimate(value=d_prime.value, low=max(d_prime.value - below, 0), high=d_prime.value + above)
     return Sighting(widened, signal, boxes)
@@ -148,7 +176,7 @@ def _sighting(
 def _peak(scores: Patch, allowed: Floats) -> tuple[float, complex]:
     """The highest score and its place, between the pixels."""
     if not allowed.any():
-        raise InputError("part of the wax insert lies beyond the image. Centre the phantom.")
+        raise InputError(_CUT_OFF)
     row, column = divmod(int(np.where(allowed, scores.values, -np.inf).argmax()), allowed.shape[1])
     steps = np.linspace(-0.5, 0.5, 5)
     top, left = max(row - 4, 0), max(column - 4, 0)

@@ -24,9 +24,9 @@ class InsertPose:
     mirrored: bool = False
 
     @classmethod
-    def through(cls, groups: list[complex]) -> "InsertPose":
-        """From the centres of the first few speck groups."""
-        turn, centre = np.polyfit(acr.GROUPS[: len(groups)], groups, 1)
+    def through(cls, groups: dict[int, complex]) -> "InsertPose":
+        """From the centres of two or more speck groups, by rank."""
+        turn, centre = np.polyfit(acr.GROUPS[list(groups)], list(groups.values()), 1)
         return cls(complex(centre), complex(turn))
 
     def __call__(self, points: Any) -> Any:
@@ -57,6 +57,8 @@ def find_groups(image: Patch, sign: int) -> tuple[InsertPose, Points] | None:
     points, heights, _ = (part[:_MOST_SPOTS] for part in find_spots(image, sign, _SPECK_MM, 3.6))
     radii = np.abs(np.subtract.outer(*[points.astype(np.complex64)] * 2)) / acr.STAR_MM
     arms = (radii > _SCALES[0] - 0.1) & (radii < _SCALES[1] + 0.1)
+    # A group's specks are alike. A marker's rim or a letter's corners are not like them.
+    arms &= (alike := heights < 3 * heights[:, None]) & alike.T
     middles = np.flatnonzero((arms.sum(axis=1) >= 3) & (arms.sum(axis=1) <= _MOST_ARMS))
     stars = [
         star for at in middles.tolist() if (star := _star(points, heights, at, np.flatnonzero(arms[at])))
@@ -69,7 +71,7 @@ def find_groups(image: Patch, sign: int) -> tuple[InsertPose, Points] | None:
     if not pairs:
         return None
     first, second = max(pairs, key=lambda pair: 2 * pair[0].height + pair[1].height)
-    return InsertPose.through([first.centre, second.centre]), first.specks
+    return InsertPose.through({0: first.centre, 1: second.centre}), first.specks
 
 
 def _star(points: Points, heights: Floats, index: int, near: Floats) -> Star | None:

@@ -5,10 +5,11 @@ The distribution of that best response is known, and is inverted here.
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from breastiq.base.estimate import Estimate
 from breastiq.qc.boxes import Floats
+from breastiq.stats.intervals import Z_95
 
 _LEVELS, _D_PRIMES = np.linspace(-3, 18, 421), np.linspace(0, 12, 121)[:, None]
 
@@ -37,6 +38,6 @@ def searched_d_prime(best: float, extent: float, objects: int = 1) -> Estimate:
     beyond = max(best - mean[-1] + 2.5, 0)
     value, low, top = (
         float(np.interp(best - beyond, np.maximum.accumulate(mean + z * error), _D_PRIMES[:, 0]) + beyond)
-        for z in (0, ndtri(0.975), ndtri(0.025))
+        for z in (0, Z_95, -Z_95)
     )
-    return Estimate(value=value, low=low, high=max(top, float(ndtri(0.975) / np.sqrt(objects))))
+    return Estimate(value=value, low=low, high=max(top, float(Z_95 / np.sqrt(objects))))

@@ -6,7 +6,7 @@ from typing import Any
 
 from breastiq.base.rows import Row
 from breastiq.history.trends import Entry, Series
-from breastiq.qc.history import QcHistory, findings
+from breastiq.qc.history import QcHistory, findings, standing_of
 from breastiq.qc.metrics import HEADLINES, TEST_NAMES, qc_metric
 from breastiq.report.page import Banner, Block, Contents, Heading, TableBlock, Text
 from breastiq.report.trends import trend_picture
@@ -32,7 +32,8 @@ def blocks(result: QcHistory) -> list[Block]:
         ),
         Text(
             "Failed: beyond a failure limit. Drifting: beyond a warning limit, or worse than the baseline by "
-            f"more than chance allows. Limits: {result.settings['limits'] or 'your own'}."
+            "more than chance allows. Overdue: late, or without a figure that its baseline has. "
+            f"Limits: {result.settings['limits'] or 'your own'}."
         ),
     ]
     for number, unit in enumerate(result.units):
@@ -78,7 +79,7 @@ def series_blocks(series: Series[Entry], today: date) -> list[Block]:
         )
     baseline = ", ".join(f"{entry.id} of {entry.day}" for entry in series.baseline)
     return [
-        Heading(f"{TEST_NAMES[setup.test]}, {setup.protocol}: {series.standing(today)}", 3),
+        Heading(f"{TEST_NAMES[setup.test]}, {setup.protocol}: {standing_of(series, today)}", 3),
         TableBlock(
             rows, f"Series {latest.series}. Result {latest.id} of {latest.day}; the baseline is {baseline}."
         ),

@@ -14,7 +14,6 @@ from breastiq.report.page import Banner, Block, Columns, Contents, Heading, Tabl
 from breastiq.report.qc import figures
 
 _MOST_ROWS = 200
-_ACR_SIZES = {"fibre": acr.FIBRE_MM, "specks": acr.SPECK_MM, "mass": acr.MASS_MM}
 
 
 def blocks(result: QcResult) -> list[Block]:
@@ -74,11 +73,7 @@ def image_blocks(one: Measurement, count_d_prime: float) -> list[Block]:
     if one.test == "acr":
         page.append(
             TableBlock(
-                [
-                    _object_row(one, kind, rank)
-                    for kind, sizes in _ACR_SIZES.items()
-                    for rank in range(len(sizes))
-                ],
+                [_object_row(one, kind, rank) for kind in acr.SIZES_MM for rank in acr.RANKS],
                 f"Objects are counted from the largest while d' is at least {count_d_prime:g}. The ACR's own "
                 "score is visual, so these counts are neither that score nor a pass.",
             )
@@ -88,11 +83,11 @@ def image_blocks(one: Measurement, count_d_prime: float) -> list[Block]:
 
 def _object_row(one: Measurement, kind: str, rank: int) -> Row:
     name = f"{kind}_{rank + 1}"
-    contrast = one.metrics.get(f"{name}_contrast")
+    d_prime, contrast = (one.metrics.get(f"{name}_{figure}") for figure in ("d_prime", "contrast"))
     return {
         "object": name.replace("_", " "),
-        "mm": _ACR_SIZES[kind][rank],
-        "d'": format(one.metrics[f"{name}_d_prime"], ".1f"),
+        "mm": acr.SIZES_MM[kind][rank],
+        "d'": format(d_prime, ".1f") if d_prime else "covered",
         "contrast": contrast and format(contrast, ".2%"),
     }
 

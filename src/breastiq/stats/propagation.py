@@ -1,4 +1,4 @@
-"""Carrying 95% intervals through the arithmetic of a metric."""
+"""Carrying 95% intervals through the arithmetic of a metric; and a robust SD."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from breastiq.base.estimate import Estimate
-from breastiq.stats.intervals import student_estimate
+from breastiq.stats.intervals import within
 
 MAD_TO_SD = 1.4826
-
-
-def within(value: float, reach: float) -> Estimate:
-    return Estimate(value=value, low=value - reach, high=value + reach)
 
 
 def reach(estimate: Estimate) -> float:
@@ -22,12 +18,6 @@ def reach(estimate: Estimate) -> float:
 
 def exact(count: float) -> Estimate:
     return within(float(count), 0.0)
-
-
-def mean_of(samples: ArrayLike, inflation: float = 1.0) -> Estimate:
-    """Of two or more samples. `inflation` multiplies the variance of those that overlap."""
-    values = np.asarray(samples, float)
-    return student_estimate(values.mean(), inflation * values.var(ddof=1) / len(values), len(values) - 1)
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
