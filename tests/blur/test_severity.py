@@ -74,6 +74,31 @@ def test_the_command_saves_a_model_that_scores_a_new_exam(cli, site, tmp_path):
     assert {view.severity for view in check_blur(tmp_path / "new", model=processed).exams[0].views} == {None}
 
 
+def test_scores_that_no_predictor_follows_give_the_mean_as_the_model(site, tmp_path):
+    folder, rows = site
+    rng = np.random.default_rng(1)
+    drawn = [row | {"severity": rng.uniform(20, 80) * bool(row["severity"])} for row in rows]
+    write_csv(
+        tmp_path / "drawn.csv", [{key: row[key] for key in ("file", "reader", "severity")} for row in drawn]
+    )
+    fit = fit_severity(tmp_path / "drawn.csv", folder / "exams", search_band=False, out=tmp_path / "out")
+    assert fit.saved.left_out_r_squared < 0 and not fit.model.coefficients
+    mean = np.mean([row["severity"] for row in drawn if row["severity"]])
+    assert load_model(tmp_path / "out").intercept == pytest.approx(mean)
+    # The images' own figure reads low, so it is never given as the density.
+    assert all(view.predictors["density_percent"] is None for view in fit.views)
+    assert fit.density_from == "images" and all(view.predictors["density_index"] > 0 for view in fit.views)
+
+
+def test_a_model_of_the_first_release_scores_by_the_images_density(site, tmp_path):
+    stored = {"format_version": 1, "kind": "raw", "comparison": {}, "intercept": 10}
+    (tmp_path / "model.json").write_text(json.dumps(stored | {"coefficients": {"density_percent": 2}}))
+    result = check_blur(site[0] / "exams/e0", model=tmp_path)
+    index = 100 * np.mean([one.density for one in result.pictured[0] if one.header.view == "CC"])
+    scores = [view.severity for view in result.exams[0].views if view.verdict == "blurred"]
+    assert scores == pytest.approx([10 + 2 * index] * 3, abs=0.06)
+
+
 def test_wide_and_long_tables_agree(site, tmp_path):
     folder, rows = site
     exams = group_exams(find_images(folder / "exams").images)

@@ -54,7 +54,7 @@ class ViewAnalysis(Frozen):
     analysed_fraction: float | None = None
     """The share of the breast, or of the user's mask, that lies under a tile."""
     density: float | None = None
-    """The estimated volumetric density, 0 to 1, of a raw image that gives its thickness."""
+    """Of a raw image that gives its thickness: its density against its own fattiest tissue, 0 to 1."""
 
     origins: NDArray[Any] = _array(0, 2)
     """Each tile's top-left pixel, (n, 2)."""

@@ -31,7 +31,7 @@ from breastiq.blur.check import analyse_exams
 from breastiq.blur.masks import MaskOption, UserMasks
 from breastiq.blur.settings import BlurSettings
 from breastiq.blur.severity import statistics
-from breastiq.blur.severity.model import AREA, DENSITY, PREDICTORS, SeverityModel, predictors_of
+from breastiq.blur.severity.model import AREA, DENSITY, INDEX, PREDICTORS, SeverityModel, predictors_of
 from breastiq.blur.severity.readings import match_readings
 from breastiq.blur.severity.regression import band_r_squared
 from breastiq.blur.severity.statistics import Regression, Sample, Univariate
@@ -65,7 +65,7 @@ class Band(Frozen):
 
 class SeverityFit(Result):
     """`paper` is the analysis of Hill 2018. `saved` also draws on the motion that `blur check` measures,
-    and on nothing that it cannot measure; it is the `model`."""
+    and on nothing that it cannot measure; it is the `model`, unless the mean score predicts better."""
 
     notice: str = ADVICE
     model: SeverityModel
@@ -171,20 +171,25 @@ def fit_severity(
         raise InputError(
             "every blurred view has the same severity, so there is nothing to fit.", file=scores.name
         )
-    own = np.stack([m.predictors for m in measured], axis=1)
-    x, given = own.copy(), np.fmax.reduce(readings.density_percent[rows], axis=1)
+    x = np.stack([m.predictors for m in measured], axis=1)
+    measurable, given = _complete(x), np.fmax.reduce(readings.density_percent[rows], axis=1)
     if from_table := not np.isnan(given).any():
         x[:, :, DENSITY] = given
     elif not np.isnan(given).all():
         warnings.append("The table's density is not used, because some blurred views lack it.")
-    in_paper = [column for column in _complete(x) if column <= DENSITY]
+    in_paper = [column for column in _complete(x) if column <= (DENSITY if from_table else INDEX)]
     paper = statistics.chosen_regression(x, in_paper, bands, sample)
     missed = [index for index, m in enumerate(measured) if m.view.verdict == "sharp"]
-    saved = statistics.chosen_regression(own, _complete(own), bands, sample, missed)
+    saved = statistics.chosen_regression(x, measurable, bands, sample, missed)
     if missed:
         warnings.append(f"`blur check` calls {len(missed)} of the blurred views sharp, and scores them 0.")
+    terms = {term.predictor: term.coefficient for term in saved.terms}
     if saved.left_out_r_squared <= 0:
-        warnings.append("On exams left out, the model does no better than the mean score. Do not rely on it.")
+        terms = {"intercept": float(sample.mean.mean())}
+        warnings.append(
+            "On exams left out, the fit does no better than the mean score, so the model gives every blurred "
+            "view that mean. Score more exams."
+        )
 
     in_band = x[bands.index(paper.band_per_mm)]
     retake, area = (np.fmax.reduce(grid[rows], axis=1) for grid in (readings.retake, readings.area_category))
@@ -193,8 +198,8 @@ def fit_severity(
             {
                 "kind": measured[0].view.kind,
                 "comparison": comparisons[bands.index(saved.band_per_mm)],
-                "intercept": saved.terms[0].coefficient,
-                "coefficients": {term.predictor: term.coefficient for term in saved.terms[1:]},
+                "intercept": terms.pop("intercept"),
+                "coefficients": terms,
             }
         ),
         paper=paper,
@@ -205,7 +210,7 @@ def fit_severity(
             for (low, high), value in zip(bands, band_r_squared(x, sample.mean, in_paper), strict=True)
         ),
         simulated=any(m.view.simulated for m in measured),
-        density_from="table" if from_table else "images" if DENSITY in in_paper else None,
+        density_from="table" if from_table else "images" if INDEX in in_paper else None,
         area_spearman=statistics.area_correlations(in_band[:, AREA], readings.area_category[rows], sample),
         retake_auc=statistics.retake_auc(np.array(saved.left_out), retake, sample),
         agreement=statistics.reader_agreement(readings),

@@ -7,12 +7,11 @@ from typing import Annotated, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import field_validator
 
 from breastiq.base.errors import InputError
 from breastiq.base.files import read_stored, write_text
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.base.settings import Settings, parse_settings
 from breastiq.blur.hill import compare_in_each
 from breastiq.blur.record import ViewAnalysis
@@ -27,12 +26,13 @@ Predictor: TypeAlias = Literal[
     "area_cm2",
     "area_fraction",
     "density_percent",
+    "density_index",
     "motion_mm",
     "moved_fraction",
 ]
 PREDICTORS: tuple[Predictor, ...] = get_args(Predictor)
-AREA, DENSITY = PREDICTORS.index("area_fraction"), PREDICTORS.index("density_percent")
-"""The paper's five metrics come before `DENSITY`, and our own measures of motion after it."""
+AREA, DENSITY, INDEX = map(PREDICTORS.index, ("area_fraction", "density_percent", "density_index"))
+"""The paper's five metrics come first. `DENSITY` is the user's table's, and `INDEX` the images' stand-in."""
 
 FORMAT_VERSION = 1
 
@@ -46,13 +46,16 @@ def predictors_of(
         for row, comparison in zip(in_band, comparisons, strict=True):
             if comparison:
                 row[:DENSITY] = [getattr(comparison.metrics, name) for name in PREDICTORS[:DENSITY]]
-    values[:, :, DENSITY] = _density_percent(analyses)
-    values[:, :, DENSITY + 1 :] = np.array([(v.motion_mm, v.area_fraction) for v in views], dtype=float)
+    values[:, :, INDEX] = _density_index(analyses)
+    values[:, :, INDEX + 1 :] = np.array([(v.motion_mm, v.area_fraction) for v in views], dtype=float)
     return values
 
 
-def _density_percent(analyses: Sequence[ViewAnalysis]) -> float:
-    """The exam's, from its CC views if it has any: the muscle in an MLO view would count as gland."""
+def _density_index(analyses: Sequence[ViewAnalysis]) -> float:
+    """It rises with volumetric density, but is only about half of that percentage in a dense breast.
+
+    It is the exam's, from its CC views if it has any: the muscle in an MLO view would count as gland.
+    """
     known = [(a.header.view, a.density) for a in analyses if a.density is not None]
     densities = [density for view, density in known if view == "CC"] or [density for _, density in known]
     return 100 * float(np.mean(densities)) if densities else np.nan
@@ -66,6 +69,14 @@ class SeverityModel(Settings):
     comparison: BlurSettings
     intercept: float
     coefficients: dict[Predictor, float]
+
+    @field_validator("coefficients")
+    @classmethod
+    def _of_index(cls, given: dict[Predictor, float]) -> dict[Predictor, float]:
+        """A model reads only images. Release 0.1.0 stored their index under the name of the density."""
+        return {
+            "density_index" if name == "density_percent" else name: value for name, value in given.items()
+        }
 
     def score(self, analyses: Sequence[ViewAnalysis], views: Sequence[ViewVerdict]) -> list[float | None]:
         """0 for a sharp view, as readers give. None for another kind, or where a predictor is missing."""
