@@ -104,7 +104,7 @@ def test_a_header_that_lacks_something_is_named_with_its_option(cli, tmp_path, c
 @pytest.mark.parametrize(
     ("changes", "options", "doubt"),
     [
-        ({"EntranceDoseInmGy": 4000, "OrganDose": None}, {}, "is in mGy"),
+        ({"OrganDose": None}, {"air_kerma_mgy": 4000}, "is in mGy"),
         ({"OrganDose": 1.1}, {}, "the unit's own"),
         ({"FilterThicknessMinimum": 0.5}, {}, "half-value layer is far"),
         ({"HalfValueLayer": 0.3}, {}, "half-value layer is far"),
@@ -177,6 +177,18 @@ def test_a_folder_is_reported_by_unit_and_thickness(cli, tmp_path):
     assert bands == [("Maker #1", 30, 1), ("Maker #1", 50, 2), ("Maker #2", 50, 1)]
     assert "Dose against thickness" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert estimate_dose(tmp_path / "in", identifiers=True).exposures[-1].unit == "Maker ROOM-2"
+
+
+def test_a_units_median_is_of_whole_views_of_ordinary_breasts(tmp_path):
+    view(tmp_path / "plain.dcm")
+    view(tmp_path / "implant.dcm", BreastImplantPresent="YES", EntranceDoseInmGy=12)
+    view(tmp_path / "block.dcm", QualityControlImage="YES", EntranceDoseInmGy=8)
+    view(tmp_path / "microgray.dcm", EntranceDoseInmGy=4000)
+    result = estimate_dose(tmp_path)
+    assert {row["modality"]: row["median_mgy"] / dose() for row in result.tables()["units"]} == pytest.approx(
+        {"mammography": 1, "mammography, implant": 3, "mammography, test object": 2}
+    )
+    assert [(one.file, "another unit" in one.reason) for one in result.skipped] == [("microgray.dcm", True)]
 
 
 @pytest.mark.parametrize(

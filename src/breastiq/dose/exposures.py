@@ -73,7 +73,8 @@ class DoseSettings(Settings):
 class ExposureDose(Frozen):
     """One exposure, or one whole sweep. The interval is the photon transport's, not the model's.
 
-    `unit_mgy` is the unit's own figure, and `beam_from` says what fixed the beam's quality.
+    `unit_mgy` is the unit's own figure, and `beam_from` says what fixed the beam's quality. `special` names
+    what is not a whole view of an ordinary breast, such as an implant or a test object.
     """
 
     file: str | None
@@ -91,6 +92,7 @@ class ExposureDose(Frozen):
     air_kerma_mgy: float
     mean_glandular_mgy: Estimate
     unit_mgy: float | None
+    special: str | None = None
     model: str
     notes: tuple[str, ...]
 
@@ -116,7 +118,8 @@ def exposure_dose(
             f"its header gives no {', '.join(lacking.values())}" if header else "The technique is not whole"
         )
         raise InputError(f"{cause}. Give {', '.join(map(spell, lacking))}.", setting=next(iter(lacking)))
-    notes = _cautions(given, settings)
+    special = _special(given)
+    notes = [*_cautions(given, settings), *special.values()]
     anode = anode_symbol(facts["anode"])
     filters = _filters(settings, given)
     name, filter_mm = filters[0]
@@ -133,7 +136,7 @@ def exposure_dose(
     factor = dose_per_kerma(
         beam, facts["thickness_mm"], breast, angles_deg=angles.tolist(), seed=settings.seed
     )
-    notes += _doubts(kerma * factor.value, given.organ_dose_mgy)
+    notes += _doubts(kerma * factor.value, given.organ_dose_mgy, typed=bool(settings.air_kerma_mgy))
     if usual_filter_mm(anode, name) and not filters[1:]:
         usual_hvl_mm = filtered_beam(anode, facts["kv"], name).hvl_mm
         if not 1 / _ODD_HVL < beam.hvl_mm / usual_hvl_mm < _ODD_HVL:
@@ -152,17 +155,22 @@ def exposure_dose(
         arc_deg=arc_deg if sweep else None,
         thickness_mm=facts["thickness_mm"],
         air_kerma_mgy=kerma,
-        mean_glandular_mgy=Estimate(
-            value=kerma * factor.value, low=kerma * factor.low, high=kerma * factor.high
-        ),
+        mean_glandular_mgy=factor.map(lambda per_mgy: kerma * per_mgy),
         unit_mgy=given.organ_dose_mgy,
+        special=", ".join(special) or None,
         model=breast.name,
         notes=tuple(notes),
     )
 
 
-def _doubts(mgy: float, unit_mgy: float | None) -> list[str]:
+def _doubts(mgy: float, unit_mgy: float | None, *, typed: bool) -> list[str]:
     if not _USUAL_MGY[0] < mgy < _USUAL_MGY[1]:
+        if not typed:
+            raise InputError(
+                "its entrance dose is far from any mammogram's, as if in another unit than mGy. "
+                f"Give {spell('air_kerma_mgy')}.",
+                setting="air_kerma_mgy",
+            )
         return ["No mammogram gives such a dose. Check that the air kerma is in mGy."]
     if unit_mgy and not 1 / _ODD_RATIO < mgy / unit_mgy < _ODD_RATIO:
         return [
@@ -219,13 +227,21 @@ def _cautions(header: Header, settings: DoseSettings) -> list[str]:
         )
     cautions = [
         (quantity == "ESDNOBS", "The entrance dose is an absorbed dose, and is taken for the air kerma."),
-        (header.implant, "The model has no implant, so the dose of a breast with one is only a guide."),
-        (header.magnified or header.spot or header.special == "stereotaxis",
-         "The model irradiates the whole breast, which a magnified, spot or biopsy view does not."),
-        (header.special == "contrast",
-         "A contrast-enhanced view takes two exposures, and a row is only one of them. Add the two."),
         (header.kind == "projection" and not header.is_volume,
          f"The dose is the sum over the projections' files, of which there are {header.projections}."),
-        (header.quality_control, "A test object is taken for a breast as thick as itself."),
     ]  # fmt: skip
     return [text for applies, text in cautions if applies]
+
+
+def _special(header: Header) -> dict[str, str]:
+    """What sets an exposure apart from the model's, and what that means for its dose."""
+    kinds = [
+        (header.implant, "implant",
+         "The model has no implant, so the dose of a breast with one is only a guide."),
+        (header.magnified or header.spot or header.special == "stereotaxis", "part of the breast",
+         "The model irradiates the whole breast, which a magnified, spot or biopsy view does not."),
+        (header.special == "contrast", "contrast-enhanced",
+         "A contrast-enhanced view takes two exposures, and a row is only one of them. Add the two."),
+        (header.quality_control, "test object", "A test object is taken for a breast as thick as itself."),
+    ]  # fmt: skip
+    return {name: note for applies, name, note in kinds if applies}

@@ -29,10 +29,11 @@ class DoseResult(Result):
     simulated: bool = False
 
     def by_unit(self) -> dict[tuple[str | None, str], list[ExposureDose]]:
-        """The exposures of each unit in each modality."""
+        """The exposures of each unit in each modality. Special ones stand apart, lest they move a median."""
         groups: dict[tuple[str | None, str], list[ExposureDose]] = {}
         for exposure in self.exposures:
-            groups.setdefault((exposure.unit, exposure.modality), []).append(exposure)
+            modality = ", ".join(filter(None, (exposure.modality, exposure.special)))
+            groups.setdefault((exposure.unit, modality), []).append(exposure)
         return groups
 
     def summary(self) -> list[Row]:
