@@ -57,6 +57,12 @@ def test_copies_repeats_and_the_empty_phantom_do_not_count():
     assert (group.targets, group.digest) == (alone.targets, alone.digest)
 
 
+def test_a_scan_that_was_compressed_with_loss_does_not_count():
+    volumes = [*painted.study(LAYOUT, 3), painted.paint(LAYOUT, 50, lossy=True)[0]]
+    (group,) = score_volumes(volumes, LAYOUT).groups
+    assert group.scans_scored == 3 and "Lossy" in group.scans[3].reason
+
+
 def test_a_phantom_that_was_never_shaken_is_one_scan():
     result = score_volumes(painted.study(LAYOUT, 4, shake=1), LAYOUT)
     assert (result.groups[0].scans_scored, result.groups[0].targets) == (1, ())

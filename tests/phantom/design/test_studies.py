@@ -195,5 +195,7 @@ def test_what_cannot_be_designed_is_refused():
         TuningGrid(t_w=range(1, 200), t_f=range(1, 200))
 
 
-def test_lossy_scans_are_warned_of():
-    assert any("Lossy" in text for text in design(scans.records(12, lossy=True), studies=["bias"]).warnings)
+def test_scores_without_a_dose_are_refused_where_no_dose_has_the_most_scans(tmp_path):
+    humans = table(tmp_path, np.linspace(0.4, 0.9, len(scans.DIAMETERS)).tolist())
+    with pytest.raises(InputError, match="Add a column named mas"):
+        design(scans.records(8), scans.records(8, seed=1, mas=50.0), humans=humans)

@@ -129,7 +129,7 @@ def human_scores(
             f"{table.name}: {len(lost)} row(s), from row {table.line_numbers[lost[0]]}, match no target "
             "or no dose of these scans, and were left out."
         )
-    if len(doses) > 1 and not (found.columns["dose"] or found.columns["group"]):
+    if len(doses) > 1 and not dose_column(found):
         notes.append(f"{table.name} gives no dose, so its scores are taken to be at {next(iter(doses))}.")
     return HumanScores(tuple(scores), any(fold(name).startswith("simulated") for name in readers), (*notes,))
 
@@ -155,9 +155,13 @@ def _target_names(rows: Rows, targets: Sequence[Target], kind: str) -> list[str 
     return names
 
 
+def dose_column(rows: Rows) -> str | None:
+    return next(iter(rows.columns["dose"] or rows.columns["group"]), None)
+
+
 def _level_names(rows: Rows, doses: dict[str, float | None], tolerance: float) -> list[str]:
     """Each row's dose level, by its mAs or else its name. A row about another dose gives ""."""
-    table, column = rows.table, next(iter(rows.columns["dose"] or rows.columns["group"]), None)
+    table, column = rows.table, dose_column(rows)
     if column is None:
         return [next(iter(doses))] * len(table)
     labels = [text.rpartition(", ")[2] for text in table.texts(column)]

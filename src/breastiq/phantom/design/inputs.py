@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breastiq.base.errors import InputError, spell
-from breastiq.phantom.design.humans import HumanScores, human_scores
+from breastiq.phantom.design.humans import HumanScores, dose_column, human_scores
 from breastiq.phantom.design.level import Level, on_one_scale
 from breastiq.phantom.design.plan import MIN_SCANS, Plan, reading_size
 from breastiq.phantom.design.selection import MIN_TARGETS
@@ -59,6 +59,12 @@ def prepare(
         warnings += rescaled
     humans = HumanScores()
     if isinstance(readers, Rows):
+        fullest = [name for name in by_size if len(records[name]) == len(records[by_size[0]])]
+        if len(fullest) > 1 and not dose_column(readers):
+            raise InputError(
+                f"does not say whether its scores are of {' or '.join(fullest)}. Add a column named mas.",
+                file=readers.table.name,
+            )
         doses = {name: kept[name].mas for name in by_size}
         humans = human_scores(readers, layout.targets, settings.kind, doses, dose_tolerance)
     elif readers:

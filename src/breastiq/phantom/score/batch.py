@@ -192,6 +192,10 @@ def _process(scan: Scan, layout: Layout, settings: RegistrationSettings, like: R
     try:
         volume = opened()
         scan = replace(scan, header=volume.header.model_copy(update={"file": scan.source}))
+        if scan.header.lossy:
+            raise InputError(
+                "Lossy compression has changed its noise and fine detail. Export it without loss."
+            )
         magnification = 1.0
         if is_flat(volume.header):
             volume = as_plane(volume)

@@ -54,8 +54,6 @@ def file_cautions(group: ScanGroup) -> Iterator[str]:
     yield from dict.fromkeys(note for header in headers for note in header.notes)
     if headers and not group.mas:
         yield "The files give no mAs, so they are taken as one dose. Keep each dose in its own folder."
-    if any(header.lossy for header in headers):
-        yield "Lossy compression has changed the noise, and so the scores. Export without loss."
 
 
 def scale_cautions(records: Sequence[ScanRecord], gains: Iterable[float]) -> list[str]:
