@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.blur.record import TILE, ViewAnalysis
+from breastiq.blur.thumbnail import FLATTENED_MM, FLATTENED_SHARE, as_grey
 from breastiq.images import Image
-from breastiq.regions.cells import percentile, smooth_within
+from breastiq.regions.cells import smooth_within
 
 CROP = 640
 """The side in pixels, which a tablet can show one to one."""
@@ -16,7 +17,6 @@ _MOST_MOVED = 2
 # Fewer still tiles than this are the fringe of a motion, and no example of sharp tissue.
 _LEAST_STILL_TILES = 25
 _MOST_CENTRES = 400
-_FLATTENED_MM = 15.0
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,8 @@ def _cut(image: Image, analysis: ViewAnalysis, centre: NDArray[Any]) -> Crop:
     inside = coarse > 0
     if analysis.header.kind == "raw" and values[inside].min() > 0:
         values = np.log(values, out=np.zeros_like(values), where=inside)
-    side = round(_FLATTENED_MM / image.pixel_mm[0]) | 1
+    side = round(FLATTENED_MM / image.pixel_mm[0]) | 1
     trend = smooth_within(values, inside, side)
     agreement = np.sum((values - trend) * (coarse - smooth_within(coarse, inside, side)), where=inside)
-    # Without most of the trend, the fall in thickness toward the skin leaves the grey levels to the detail.
-    values = (values - 0.8 * trend) * (1 if agreement >= 0 else -1)
-    low, high = percentile(values[inside], (1, 99.8))
-    grey = np.clip(25 + (values - low) * (230 / max(high - low, 1e-30)), 25, 255)
-    return Crop((top, left), (grey * inside).astype(np.uint8))
+    values = (values - FLATTENED_SHARE * trend) * (1 if agreement >= 0 else -1)
+    return Crop((top, left), as_grey(values, inside, 1))

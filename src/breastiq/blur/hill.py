@@ -1,4 +1,8 @@
-"""The comparison of Hill 2018: each region's Wiener spectrum against that of the exam's sharpest view."""
+"""The comparison of Hill 2018: each region's Wiener spectrum against that of the exam's sharpest view.
+
+Spectra are normalised by each tile's squared mean, as the paper's text says. Its shift is on a log axis, so
+is a factor here, and each tile has its own, since the dose varies across a breast.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass

@@ -6,9 +6,7 @@ from typing import Annotated, Any
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.images import ImageFile, find_images
 from breastiq.images.formats import FORMATS
 

@@ -10,7 +10,8 @@ from breastiq.regions.cells import percentile, smooth_within
 from breastiq.regions.mask import BreastMask
 
 _STEP_MM = 0.42
-_FLATTENED_MM = 15.0
+FLATTENED_MM, FLATTENED_SHARE = 15.0, 0.8
+"""Without most of the trend over this width, the thinning toward the skin would take all the greys."""
 
 
 def make_thumbnail(image: Image, mask: BreastMask, *, raw: bool) -> tuple[NDArray[np.uint8], int]:
@@ -29,9 +30,13 @@ def make_thumbnail(image: Image, mask: BreastMask, *, raw: bool) -> tuple[NDArra
     elif mask.tissue_bright is False or (mask.tissue_bright is None and image.inverted):
         values = -values
     if raw:
-        # Without this, the fall in thickness toward the skin would take up all the grey levels.
-        side = round(_FLATTENED_MM / _STEP_MM) | 1
-        values = values - 0.8 * smooth_within(values, inside, side)
-    low, high = percentile(values[inside], (8 if raw else 0.5, 99.8))
+        side = round(FLATTENED_MM / _STEP_MM) | 1
+        values = values - FLATTENED_SHARE * smooth_within(values, inside, side)
+    return as_grey(values, inside, 8 if raw else 0.5), step
+
+
+def as_grey(values: NDArray[Any], inside: NDArray[np.bool_], darkest_percent: float) -> NDArray[np.uint8]:
+    """From 25 to 255 `inside`, so that 0 marks what is left out."""
+    low, high = percentile(values[inside], (darkest_percent, 99.8))
     grey = np.clip(25 + (values - low) * (230 / max(high - low, 1e-30)), 25, 255)
-    return (grey * inside).astype(np.uint8), step
+    return (grey * inside).astype(np.uint8)

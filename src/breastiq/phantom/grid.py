@@ -80,6 +80,9 @@ class ScanGrid:
     def planes_in(self, depth_mm: float) -> int:
         return max(1, round(depth_mm / self.plane_mm))
 
+    def nearest_plane(self, plane: float) -> int:
+        return int(np.clip(round(plane), 0, self.planes - 1))
+
     def spacing_at(self, plane: Any) -> Floats:
         """The (column, row) spacing at a plane, which may be fractional or an array."""
         known = np.arange(self.planes)
@@ -101,3 +104,9 @@ class ScanGrid:
         low = np.clip(np.round(index[:2]) - half, 0, self.size).astype(int)
         high = np.clip(np.round(index[:2]) + half + 1, 0, self.size).astype(int)
         return slice(low[1], high[1]), slice(low[0], high[0])
+
+    def distances_mm(self, index: Floats, rows: slice, columns: slice) -> Floats:
+        """From an index to each pixel of a window."""
+        across = (np.arange(columns.start, columns.stop) - index[0]) * self.pixel_mm[0]
+        down = (np.arange(rows.start, rows.stop) - index[1]) * self.pixel_mm[1]
+        return np.hypot(down[:, None], across)

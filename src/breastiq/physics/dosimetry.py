@@ -23,6 +23,7 @@ from breastiq.physics.scatter import beam_on
 from breastiq.physics.spectrum import Spectrum
 from breastiq.physics.system import System
 from breastiq.physics.voxels import LabelledVolume
+from breastiq.stats.intervals import Z_95, normal_estimate
 from breastiq.tomography.scanners import tomosynthesis
 
 Floats = NDArray[np.float64]
@@ -36,7 +37,6 @@ _KNOTS_KEV = np.array([4, 6, 8, 10, 12, 14, 16, 18, 20, 23, 26, 30, 35, 42, 50, 
 _KNOTS_MM = np.array([0, 1, 2, 3, *range(5, 100, 5), *range(100, 201, 10)], float)
 _KNOTS_DEG = np.array([0, 15, 25, 35, WIDEST_DEG])
 _PHOTONS, _ENOUGH = 250_000, 0.0025
-_Z = 1.96
 
 
 class BreastModel(Settings):
@@ -147,7 +147,7 @@ def technique(
         value
         / {"mas": 1, "air_kerma_mgy": kerma, "mean_glandular_mgy": glandular is None or glandular[0]}[name]
     )
-    dose = None if glandular is None else _estimate(*mas * glandular)
+    dose = None if glandular is None else normal_estimate(*mas * glandular)
     return Technique(mas=mas, air_kerma_mgy=mas * kerma, mean_glandular_mgy=dose)
 
 
@@ -189,11 +189,7 @@ def dose_per_kerma(
         # The dose's reciprocal is nearly linear in the thickness.
         inverse += weight / doses.sum()
         variance += (weight / doses.sum() ** 2) ** 2 * (errors**2).sum()
-    return _estimate(1 / inverse, math.sqrt(variance) / inverse**2)
-
-
-def _estimate(value: float, error: float) -> Estimate:
-    return Estimate(value=value, low=value - _Z * error, high=value + _Z * error)
+    return normal_estimate(1 / inverse, math.sqrt(variance) / inverse**2)
 
 
 def _top_mm(volume: LabelledVolume) -> float:
@@ -269,7 +265,7 @@ def _glandular(
     from breastiq.physics.photons import transport
 
     dose = transport(volume, spectrum, field, photons=photons, seed=seed).glandular_mgy_per_mas()
-    error = (dose.high - dose.value) / _Z
+    error = (dose.high - dose.value) / Z_95
     if refine and error > _ENOUGH * dose.value:
         more = min(1.5 * (error / dose.value / _ENOUGH) ** 2, 100)
         return _glandular(volume, spectrum, field, seed, round(more * photons), refine=False)

@@ -18,12 +18,13 @@ from breastiq.physics.histories import LOWEST_KEV, QUANTILES, STEPS_PER_KEV
 from breastiq.physics.materials import PROCESSES, Material, material
 from breastiq.physics.spectrum import MGY_PER_KEV_G, Spectrum
 from breastiq.physics.voxels import LABELS, LabelledVolume
+from breastiq.stats.intervals import mean_of
 from breastiq.tomography.geometry import Geometry
 
 Floats = NDArray[np.float64]
 
 HIGHEST_KEV = 150
-_BATCHES, _STUDENT_T = 32, 2.04
+_BATCHES = 32
 _MOST_IN_A_TASK = 2**18
 _CELLS = 5_000_000
 # Crossing into a box takes about this many steps of delta tracking.
@@ -61,7 +62,7 @@ class Deposits:
 
     def energy_kev(self, *labels: int) -> Estimate:
         """In these labels together."""
-        return _estimate(self.batches[:, list(labels)].sum(axis=(1, 2)))
+        return mean_of(self.batches[:, list(labels)].sum(axis=(1, 2)))
 
     def glandular_mgy_per_mas(self) -> Estimate:
         """The mean dose to the volume's gland."""
@@ -79,7 +80,7 @@ class Deposits:
         if not grams:
             raise InputError("The volume holds no gland. Say which of its labels are `glandular`.")
         scale = self.photons_per_mas * MGY_PER_KEV_G / grams
-        return _estimate((self.batches * shares).sum(axis=(1, 2)) * scale)
+        return mean_of((self.batches * shares).sum(axis=(1, 2)) * scale)
 
 
 def transport(
@@ -133,11 +134,6 @@ def transport(
         escaped / total,
         detected / total,
     )
-
-
-def _estimate(batches: Floats) -> Estimate:
-    mean, half = float(batches.mean()), _STUDENT_T * float(batches.std(ddof=1)) / math.sqrt(_BATCHES)
-    return Estimate(value=mean, low=mean - half, high=mean + half)
 
 
 def _beam(spectrum: Spectrum, field: Geometry, origin: Floats) -> tuple[histories.Sources, Floats]:

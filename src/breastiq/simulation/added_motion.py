@@ -10,15 +10,7 @@ from scipy import fft, ndimage
 
 from breastiq.base.errors import InputError
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    Argument,
-    File,
-    Keywords,
-    Option,
-    PixelMm,
-    Seed,
-)
+from breastiq.base.options import DEFAULTS, Argument, File, Keywords, Option, PixelMm, Seed
 from breastiq.base.outputs import Output
 from breastiq.base.seeds import generator
 from breastiq.images import Header, Image, read_header, read_image

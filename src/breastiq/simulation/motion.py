@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import fft
 
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.base.settings import Settings, parse_settings

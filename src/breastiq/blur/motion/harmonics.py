@@ -1,4 +1,7 @@
-"""A tile's log power spectrum as angular harmonics on rings, which a rotation only shifts in phase."""
+"""A tile's log power spectrum as angular harmonics on rings, which a rotation only shifts in phase.
+
+Logarithms are averaged over tiles, so that one calcification cannot dominate.
+"""
 
 from itertools import pairwise
 

@@ -1,7 +1,8 @@
 """How far a sharp view strays from the model. What these tolerances explain is no sign of motion.
 
 They are a Gaussian process over the rings of each harmonic: standard deviations in natural logarithms of
-power, fitted to real views and rounded (docs/methods/blur.md).
+power, fitted to real views (mostly Hologic's) by maximum likelihood, and then adjusted to tell them from
+copies with added motion (docs/methods/blur.md).
 """
 
 from dataclasses import dataclass

@@ -17,6 +17,7 @@ from breastiq.tables.blur_area import area_category
 from breastiq.tables.columns import stray_readers
 from breastiq.tables.roles import renamed
 
+# A column named density is passed over: BI-RADS categories are not volumetric.
 _OPTIONAL = ("blur", "retake", "area_category", "area_fraction", "vbd")
 _RANGE = re.compile(r"(?<![\w.])([01]) ?(?:-|\u2013|\.\.+|[^\W\d]+) ?(\d+)")
 

@@ -127,7 +127,7 @@ def chosen_regression(
         ),
         aic=line.aic,
         explained=tuple(_explained(line, fitted, refitted, sample)),
-        left_out_rmse=Estimate(**{part: np.exp(value) for part, value in log_rmse}),
+        left_out_rmse=log_rmse.map(np.exp),
         left_out_r_squared=1 - errors.mean() / y.var(),
         fitted=fitted.tolist(),
         fitted_sd=refitted.std(axis=0, ddof=1).tolist(),

@@ -7,16 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 from breastiq.base.errors import InputError, spell
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    ImagePaths,
-    Keywords,
-    Option,
-    PixelMm,
-    PlaneMm,
-    Seed,
-    Sheet,
-)
+from breastiq.base.options import DEFAULTS, ImagePaths, Keywords, Option, PixelMm, PlaneMm, Seed, Sheet
 from breastiq.base.outputs import Out
 from breastiq.images import LazyVolume, Volume
 from breastiq.images.walking import Paths

@@ -121,5 +121,4 @@ def _estimate(held_out: Sequence[TargetReading], seen: Sequence[TargetReading]) 
         within_groups=False,
     )
     interval = detection(pooled, alternatives=ALTERNATIVES).pc
-    value = float(np.mean([reading.pc for reading in held_out]))
-    return Estimate(value=value, low=min(interval.low, value), high=max(interval.high, value))
+    return interval.including(float(np.mean([reading.pc for reading in held_out])))

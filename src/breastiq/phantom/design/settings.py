@@ -10,9 +10,7 @@ from typing import Annotated, Literal, Self, TypeAlias, get_args
 from pydantic import Field, model_validator
 
 from breastiq.base.errors import InputError
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.base.settings import Settings, load_settings
 from breastiq.observers.channels import Channels, petrov_dog, petrov_gabor, petrov_lg
 
@@ -66,6 +64,7 @@ class TuningGrid(Settings):
 
     t_w: _Positive = (5, 7, 10, 15, 20, 27, 36, 50, 70, 100)
     t_f: _Positive = (5, 15, 25, 35, 45, 55, 65, 75, 85, 100)
+    """In hundredths of a cycle per width. Under a `t_w` of 10, the narrowest channel is about one sample."""
     theta_deg: _Positive = (10, 30, 50, 70, 90, 110, 130, 150, 165, 180)
     """The second orientation: 180 over the paper's t_theta."""
     sigma0: _Positive = (0.002, 0.004, 0.006, 0.008, 0.01, 0.012, 0.014, 0.016, 0.018, 0.02)

@@ -23,6 +23,7 @@ Images: TypeAlias = dict[SignalName, dict[str, Floats]]
 """For each expected signal, its (size, size) image of each target by name."""
 
 _MESH_SUFFIXES = (".stl", ".obj", ".ply")
+# The paper's Table 2 has a maximum projection where its Table 4 has a summed one, so both are tried.
 _PROJECTIONS: dict[SignalName, Projection] = {
     "central-slice": "central",
     "maximum": "maximum",

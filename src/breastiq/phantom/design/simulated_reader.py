@@ -22,7 +22,7 @@ class SimulatedReader(Settings):
     """A model of another kind than the observer that is tuned to it. It has never been fitted to people.
 
     It matches a blob of the target's size, through an eye filter, with the mean of three planes. It has no
-    channels, no training and no prewhitening, and it hesitates.
+    channels, no training and no prewhitening, and it hesitates. With a disc it would score alike at any size.
     """
 
     readers: int = Field(6, ge=1, le=100)

@@ -15,6 +15,7 @@ from breastiq.phantom.design.selection import match_readers
 from breastiq.phantom.grid import Floats
 from breastiq.phantom.score.records import PLANES
 
+# The paper's band, that of six sessions of 12 trials, is about ±0.1. This stricter one is given beside it.
 CLOSE = 0.02
 _MOST_SIZES = 24
 _TRAINING_DRAWS = 6

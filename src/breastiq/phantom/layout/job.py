@@ -13,13 +13,7 @@ from breastiq.base.errors import InputError, in_file, spell
 from breastiq.base.files import write_text
 from breastiq.base.frozen import Frozen
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    Argument,
-    Option,
-    PixelMm,
-    PlaneMm,
-)
+from breastiq.base.options import DEFAULTS, Argument, Option, PixelMm, PlaneMm
 from breastiq.base.outputs import Output
 from breastiq.base.progress import track
 from breastiq.base.results import Result

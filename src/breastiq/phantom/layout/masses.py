@@ -71,7 +71,7 @@ def measure_blob(grid: ScanGrid, near_mm: Floats, usual_plane: int, polarity: in
     values = grid.volume.read(slice(None), rows, columns).astype(np.float32)
     values = smoothed(polarity * (values - values.mean()), np.maximum(_SMOOTH_MM / grid.pixel_mm, 0.5))
     corner = np.array([columns.start, rows.start])
-    plane, at = int(np.clip(round(index[2]), 0, grid.planes - 1)), index[:2] - corner
+    plane, at = grid.nearest_plane(index[2]), index[:2] - corner
     for _ in range(3):
         outline = _outline(values[plane], at, grid, _EDGE_SHARE)
         if outline is None:

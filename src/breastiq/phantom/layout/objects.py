@@ -86,7 +86,7 @@ def survey(grid: ScanGrid) -> Survey:
 def empty_places(grid: ScanGrid, found: Survey, depth_mm: float, roi_mm: float) -> Floats:
     """Up to 15 centres (n, 3) of regions that show nothing, inside the walls and nearest the objects."""
     bins = coarse_bins(grid)
-    plane = int(np.clip(round(depth_mm / grid.plane_mm), 0, grid.planes - 1))
+    plane = grid.nearest_plane(depth_mm / grid.plane_mm)
     picture, detail, blank = _detail(grid, plane)
     rows, columns = np.indices(picture.shape)
     indices = np.stack([(columns + 0.5) * bins[0] - 0.5, (rows + 0.5) * bins[1] - 0.5, 0 * rows + plane], -1)

@@ -59,8 +59,8 @@ def _weighted(grid: ScanGrid, placed: Registration, points_mm: Floats) -> Pixels
     corner, right, down = grid.to_index(placed.place(points_mm[[0, 0, 1], [0, 1, 0]]))
     rows, columns = np.ogrid[: len(points_mm), : points_mm.shape[1]]
     x, y = (corner[a] + columns * (right - corner)[a] + rows * (down - corner)[a] for a in (0, 1))
-    plane = grid.plane(int(np.clip(round(corner[2]), 0, grid.planes - 1))).astype(np.float32)
-    response = grain_response(placed.polarity * (plane - plane.mean()), grid)
+    plane = grid.plane(grid.nearest_plane(corner[2])).astype(np.float32)
+    response = grain_response(placed.polarity * (plane - plane.mean()), grid.pixel_mm)
     sampled = resample(response[None], x, y)[0]
     noise = max(float(level_and_spread(sampled[::5, ::5])[1]), 1e-30)
     return sampled * np.float32(np.mean([speck.contrast for speck in placed.landmarks.values()]) / noise**2)

@@ -22,7 +22,7 @@ class Overlay:
 def overlay_of(grid: ScanGrid, seen_mm: Floats, longest_side: int = _LONGEST_SIDE) -> Overlay:
     """The plane of the first speck, or the middle one."""
     depth = seen_mm[0, 2] / grid.plane_mm if len(seen_mm) else grid.planes // 2
-    plane = int(np.clip(round(depth), 0, grid.planes - 1))
+    plane = grid.nearest_plane(depth)
     factor = min(-(-max(grid.rows, grid.columns) // longest_side), grid.rows, grid.columns)
     picture = binned(grid.plane(plane), factor, factor)
     far = np.array(picture.shape[::-1]) * factor - 0.5

@@ -9,9 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from breastiq.base.errors import InputError
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.base.settings import Settings
 from breastiq.phantom.grid import Floats
 from breastiq.phantom.registration.matching import MIN_LANDMARKS, fit_pose, flat

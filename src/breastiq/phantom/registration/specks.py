@@ -74,11 +74,9 @@ def _measure(grid: ScanGrid, near_mm: Floats, radius_mm: float, polarity: int) -
     if np.any(index[:2] < 0) or np.any(index[:2] > grid.size - 1):
         return None
     rows, columns = grid.window(index, radius_mm + _MARGIN_MM)
-    across = (np.arange(columns.start, columns.stop) - index[0]) * grid.pixel_mm[0]
-    down = (np.arange(rows.start, rows.stop) - index[1]) * grid.pixel_mm[1]
-    inside = np.hypot(down[:, None], across) <= radius_mm
+    inside = grid.distances_mm(index, rows, columns) <= radius_mm
     depth = max(2, grid.planes_in(_DEPTH_MM))
-    middle = int(np.clip(round(index[2]), 0, grid.planes - 1))
+    middle = grid.nearest_plane(index[2])
     low, high = max(0, middle - depth), min(grid.planes, middle + depth + 1)
     while True:
         values = grid.read(range(low, high), rows, columns)

@@ -26,7 +26,7 @@ def plane_facts(grid: ScanGrid, layout: Layout, registration: Registration) -> t
     All come from each pixel less the mean of its four neighbours, which the spheres hardly reach.
     """
     places = registration.place(np.vstack([layout.targets_mm, layout.backgrounds_mm]))
-    plane = int(np.clip(round(np.median(places[:, 2]) / grid.plane_mm), 0, grid.planes - 1))
+    plane = grid.nearest_plane(np.median(places[:, 2]) / grid.plane_mm)
     rows, columns, searched = searched_area(grid, layout, registration)
     values = grid.plane(plane)[rows, columns]
     searched = searched[1:-1, 1:-1]

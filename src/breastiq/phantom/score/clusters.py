@@ -23,8 +23,9 @@ def search_radius_mm(roi_mm: float) -> float:
     return min(SEARCH_RADIUS_MM, 0.4 * roi_mm)
 
 
-def grain_response(values: Pixels, grid: ScanGrid) -> Pixels:
-    sigma = np.maximum(GRAIN_SIGMA_MM / grid.pixel_mm, 0.5)
+def grain_response(values: Pixels, pixel_mm: Floats) -> Pixels:
+    """A difference of Gaussians of a grain's size. The spacing is (column, row)."""
+    sigma = np.maximum(GRAIN_SIGMA_MM / pixel_mm, 0.5)
     return smoothed(values, sigma) - smoothed(values, SURROUND_RATIO * sigma)
 
 
@@ -43,10 +44,8 @@ def search_cluster(
     planes = range(max(0, middle - depth), min(grid.planes, middle + depth + 1))
     values = grid.read(planes, rows, columns)
     values = registration.polarity * (values - values.mean())
-    response = grain_response(values, grid)
-    across = (np.arange(columns.start, columns.stop) - index[0]) * grid.pixel_mm[0]
-    down = (np.arange(rows.start, rows.stop) - index[1]) * grid.pixel_mm[1]
-    inside = down[:, None] ** 2 + across**2 <= radius**2
+    response = grain_response(values, grid.pixel_mm)
+    inside = grid.distances_mm(index, rows, columns) <= radius
     projection = response.max(axis=0) / _noise(response[:, inside])
     found = local_maxima(projection, 0.0)
     heights = projection[found][inside[found]][:PEAKS]

@@ -139,7 +139,7 @@ def _spread(reading: TargetReading) -> _Spread:
         name=reading.target.name,
         kind=reading.target.kind,
         diameter_mm=reading.target.diameter_mm,
-        pc=Estimate(value=pc, low=min(exact.low, pc), high=max(exact.high, pc)),
+        pc=exact.including(pc),
         d_prime=jackknife_estimate(d_prime, left_out),
         margins=tuple(margins.tolist()),
         place_sd=_place_sd(reading),

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from breastiq.base.progress import track
 from breastiq.images.pixels import spacing_pair
-from breastiq.phantom.filters import level_and_spread, local_maxima, smoothed
+from breastiq.phantom.filters import level_and_spread, local_maxima
 from breastiq.phantom.grid import Pixels, ScanGrid
 from breastiq.phantom.score.batch import Scan, ScanGroup
-from breastiq.phantom.score.clusters import GRAIN_SIGMA_MM, SURROUND_RATIO, search_radius_mm
+from breastiq.phantom.score.clusters import grain_response, search_radius_mm
 from breastiq.phantom.score.reading import ALTERNATIVES
 from breastiq.phantom.score.regions import PLANE_STEP_MM, planes_around
 from breastiq.regions.layout import Layout, Target
@@ -122,8 +122,7 @@ def _cluster_picture(
         (np.arange(n) - (n - 1) / 2) * step for n, step in zip(present.shape[-2:], pixel_mm, strict=True)
     )
     distance = np.hypot(down[:, None], across)
-    mean, sigma = present.mean(axis=0), np.maximum(GRAIN_SIGMA_MM / np.array(pixel_mm[::-1]), 0.5)
-    response = smoothed(mean, sigma) - smoothed(mean, SURROUND_RATIO * sigma)
+    response = grain_response(present.mean(axis=0), np.array(pixel_mm[::-1]))
     best, inside = response.max(axis=0), distance <= radius_mm
     level, noise = level_and_spread(response[:, inside].ravel())
     least = level + max(_SPECK_SNR * noise, _SPECK_SHARE * (best[inside].max() - level))

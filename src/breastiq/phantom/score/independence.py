@@ -1,4 +1,7 @@
-"""Scans that must not count: copies, repeats without shaking, and scans without the spheres."""
+"""Scans that must not count: copies, repeats without shaking, and scans without the spheres.
+
+Only the scans of one group are compared, since one exposure may rightly be reconstructed in two ways.
+"""
 
 from collections.abc import Sequence
 

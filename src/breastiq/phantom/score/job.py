@@ -20,7 +20,7 @@ from breastiq.base.options import (
     Seed,
     Sheet,
 )
-from breastiq.base.outputs import Out
+from breastiq.base.outputs import RESULT, Out
 from breastiq.history.filing import LimitsFile
 from breastiq.history.limits import load_limits
 from breastiq.images import LazyVolume, Volume
@@ -139,7 +139,7 @@ def score_phantom(
 
 def _holds_scores(folder: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return any(group["targets"] for group in json.loads((folder / "result.json").read_bytes())["groups"])
+        return any(group["targets"] for group in json.loads((folder / RESULT).read_bytes())["groups"])
     return False
 
 

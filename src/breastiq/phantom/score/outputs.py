@@ -15,7 +15,7 @@ from breastiq.phantom.score.records import ScanRecord
 
 SEARCH_STEP_MM = 0.85
 OFFSETS_MM = SEARCH_STEP_MM * np.array(list(product(range(-2, 3), repeat=2)))
-"""The (y, x) of the 25 search positions."""
+"""The (y, x) of the paper's 25 search positions, taken to be a square grid."""
 CENTRE = len(OFFSETS_MM) // 2
 
 

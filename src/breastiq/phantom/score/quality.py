@@ -67,11 +67,9 @@ def _spot(grid: ScanGrid, centre_mm: Floats, polarity: int) -> _Spot:
     """The Gaussian on a level that best fits a bead or grain, out to twice its width."""
     index = grid.to_index(centre_mm)
     rows, columns = grid.window(index, _HALF_WINDOW_MM)
-    plane = int(np.clip(round(index[2]), 0, grid.planes - 1))
-    across = (np.arange(columns.start, columns.stop) - index[0]) * grid.pixel_mm[0]
-    down = (np.arange(rows.start, rows.stop) - index[1]) * grid.pixel_mm[1]
+    plane = grid.nearest_plane(index[2])
     values = polarity * grid.read([plane], rows, columns)[0].astype(np.float64)
-    distance, width, contrast = np.hypot(down[:, None], across), 0.5, 0.0
+    distance, width, contrast = grid.distances_mm(index, rows, columns), 0.5, 0.0
     for _ in range(3):
         near = distance <= max(2 * width, _LEAST_RADIUS_MM, 3 * grid.pixel_mm.max())
         fit = _fit(distance[near], values[near], _WIDTHS_MM)[0]
@@ -91,7 +89,7 @@ def _fit(distance_mm: Floats, values: Floats, widths_mm: Floats) -> tuple[float,
 def _depth_mm(grid: ScanGrid, index: Floats, polarity: int, width_mm: float) -> float:
     """The FWHM of the artefact spread function. NaN where the export ends before it has fallen to half."""
     rows, columns = grid.window(index, _HALF_WINDOW_MM)
-    middle = int(np.clip(round(index[2]), 0, grid.planes - 1))
+    middle = grid.nearest_plane(index[2])
     across, down = np.ceil(1.5 * width_mm / grid.pixel_mm).astype(int)
     # Planes may have to be decoded whole, so no more are read than needed.
     for reach_mm in np.arange(1, _MOST_DEPTH_MM / _DEPTH_STEP_MM + 1) * _DEPTH_STEP_MM:

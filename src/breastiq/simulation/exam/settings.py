@@ -4,9 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from breastiq.base.options import (
-    Option,
-)
+from breastiq.base.options import Option
 from breastiq.base.settings import Settings
 
 _UNIT = "Breast and unit"

@@ -13,13 +13,7 @@ from breastiq.base.errors import choose
 from breastiq.base.files import write_text
 from breastiq.base.frozen import Frozen
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    DEFAULTS,
-    SETTINGS_FILE,
-    Keywords,
-    Option,
-    Seed,
-)
+from breastiq.base.options import DEFAULTS, SETTINGS_FILE, Keywords, Option, Seed
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.progress import track
 from breastiq.base.seeds import generator

@@ -1,4 +1,8 @@
-"""What the container holds, as paths of each material in place of the water or air around it."""
+"""What the container holds, as paths of each material in place of the water or air around it.
+
+Masses should rest on the sheet. Among the spheres even a small one keeps them away, and that pocket of water
+shows as clearly as a large mass.
+"""
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache

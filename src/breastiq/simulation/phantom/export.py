@@ -12,10 +12,7 @@ from breastiq.base.errors import choose
 from breastiq.base.files import atomic_writer
 from breastiq.base.frozen import Frozen
 from breastiq.base.jobs import job
-from breastiq.base.options import (
-    Option,
-    Seed,
-)
+from breastiq.base.options import Option, Seed
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.progress import announce, track
 from breastiq.base.results import Result
