@@ -1,7 +1,6 @@
 """`blur check`: from files and folders to verdicts."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -37,6 +36,7 @@ from breastiq.images import (
 )
 from breastiq.images.exams import HANGING
 from breastiq.images.limits import MAX_IMAGE_THREADS
+from breastiq.images.problems import by_note
 from breastiq.images.response import ResponseOption
 
 PICTURED_EXAMS = 12
@@ -158,7 +158,7 @@ def check_blur(
         },
         settings=settings.model_dump() | given | {"identifiers": identifiers},
         inputs=tuple(image.name for image in images),
-        warnings=tuple(_grouped(notes)),
+        warnings=tuple(by_note(notes)),
     )
 
 
@@ -233,17 +233,6 @@ def _lost_views(exam: Exam, damaged: Sequence[Skipped]) -> list[ViewAnalysis]:
         ViewAnalysis(header=Header(file=file.file), reason=file.reason, unreadable=True)
         for file in damaged
         if file.file.rpartition("/")[0] in folders
-    ]
-
-
-def _grouped(notes: Iterable[tuple[str, str]]) -> list[str]:
-    """One warning for each note, however many files have it."""
-    files = defaultdict(list)
-    for file, note in notes:
-        files[note].append(file)
-    return [
-        f"{names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {note}"
-        for note, names in files.items()
     ]
 
 

@@ -14,7 +14,7 @@ from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.dose.exposures import NEEDED, DoseSettings, ExposureDose, exposure_dose
 from breastiq.images.header import Header
-from breastiq.images.problems import Skipped
+from breastiq.images.problems import Skipped, by_note
 
 BAND_MM = 10
 _MOST_ROWS_PRINTED = 40
@@ -136,9 +136,9 @@ def estimate_dose(
             refused.append(Skipped(file=header.file, reason=error.reason))
     skipped = (*refused, *catalog.damaged, *passed_over)
     if not exposures:
-        raise InputError(
-            f"no dose can be given. {' '.join(_by_reason(skipped)[:_NAMES_SHOWN])}", file=catalog.given
-        )
+        reasons = by_note((one.file, one.reason) for one in skipped)
+        raise InputError(f"no dose can be given. {' '.join(reasons[:_NAMES_SHOWN])}", file=catalog.given)
+    lost = by_note((one.file, one.reason) for one in skipped if one.damaged)
     notes = Counter(note for one in exposures for note in one.notes)
     return DoseResult(
         exposures=tuple(exposures),
@@ -148,7 +148,7 @@ def estimate_dose(
         seed=settings.seed,
         inputs=tuple(one.file or "" for one in exposures),
         warnings=(
-            *(f"No dose for {text}" for text in _by_reason(one for one in skipped if one.damaged)[:10]),
+            *(f"No dose for {text}" for text in lost[:10]),
             *["An option overrides every header, so give those files a run of their own."] * bool(refused),
             *_overridden(settings, headers),
             *_unused(settings, exposures),
@@ -165,17 +165,6 @@ def _unit_names(headers: list[Header], identifiers: bool) -> dict[str, str]:
         seen[name] += 1
         names[system] = f"{name} #{seen[name]}" if alike[name] > 1 else name
     return names
-
-
-def _by_reason(skipped: Iterable[Skipped]) -> list[str]:
-    files: dict[str, list[str]] = {}
-    for one in skipped:
-        files.setdefault(one.reason, []).append(one.file)
-    texts = []
-    for reason, names in files.items():
-        more = f" and {len(names) - 1} more" if names[1:] else ""
-        texts.append(f"{names[0]}{more}: {reason}")
-    return texts
 
 
 def _unused(settings: DoseSettings, exposures: list[ExposureDose]) -> list[str]:

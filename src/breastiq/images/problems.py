@@ -1,6 +1,7 @@
 """How a file's faults reach the user."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -26,6 +27,17 @@ class Skipped(Frozen):
     def because(cls, file: str, error: InputError) -> Self:
         reason = error.reason if error.file == file else str(error)
         return cls(file=file, reason=reason, damaged=not isinstance(error, NotAnImageError))
+
+
+def by_note(notes: Iterable[tuple[str, str]]) -> list[str]:
+    """From (file, note) pairs, one line for each note, however many files have it."""
+    files = defaultdict(list)
+    for file, note in notes:
+        files[note].append(file)
+    return [
+        f"{names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {note}"
+        for note, names in files.items()
+    ]
 
 
 def truncated(name: str, detail: str = "it ends before its pixels do") -> InputError:

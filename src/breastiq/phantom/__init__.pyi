@@ -9,7 +9,8 @@ from .design.settings import DesignSettings as DesignSettings, TuningGrid as Tun
 from .design.simulated_reader import SimulatedReader as SimulatedReader
 from .history.job import update_history as update_history
 from .history.result import PhantomHistory as PhantomHistory
-from .layout.job import ProposedLayout as ProposedLayout, propose_layout as propose_layout
+from .layout.job import propose_layout as propose_layout
+from .layout.result import ProposedLayout as ProposedLayout
 from .registration.job import register as register
 from .registration.pose import (
     Registration as Registration,

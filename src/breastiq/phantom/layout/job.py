@@ -4,86 +4,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
 from breastiq.base.errors import InputError, in_file, spell
-from breastiq.base.files import write_text
-from breastiq.base.frozen import Frozen
 from breastiq.base.jobs import job
 from breastiq.base.options import DEFAULTS, Argument, Option, PixelMm, PlaneMm
 from breastiq.base.outputs import Output
 from breastiq.base.progress import track
-from breastiq.base.results import Result
-from breastiq.base.rows import Row
 from breastiq.base.settings import parse_settings
 from breastiq.images import LazyVolume, Volume
 from breastiq.images.pixels import Spacing
 from breastiq.phantom.grid import Floats, ScanGrid
 from breastiq.phantom.layout.masses import Blob
 from breastiq.phantom.layout.objects import Survey, empty_places, survey
+from breastiq.phantom.layout.result import LAYOUT_FILE, FoundObject, ProposedLayout
 from breastiq.phantom.layout.summed import faint_clusters
 from breastiq.phantom.registration.matching import MIN_LANDMARKS, pairings
-from breastiq.phantom.registration.overlay import Overlay, overlay_of
+from breastiq.phantom.registration.overlay import overlay_of
 from breastiq.phantom.registration.pose import BEAD_TOLERANCE_MM
 from breastiq.phantom.registration.specks import Speck
 from breastiq.phantom.scans import find_scans
 from breastiq.phantom.score.records import ROI_LIMITS_MM
-from breastiq.regions.layout import Kind, Layout, Point, layout_text
+from breastiq.regions.layout import Kind, Layout
 
-LAYOUT_FILE = "layout.toml"
 MIN_SPICULATION = 0.25
 _LANDMARK_CLUSTERS = 4
 # A mass appears at about 0.72 to 1.08 of its size, and any share in between costs little.
 _APPARENT_SHARE, _SHARE_SPREAD = 0.88, 0.2
 _CROWDING, _CROWDING_IN_WHOLE_SETS = 0.3, 25.0
 _PLAUSIBLE_SHARES = (0.7, 1.3)
-
-
-class FoundObject(Frozen):
-    """Something in the scan. Only a mass's diameter can be measured."""
-
-    kind: Kind | Literal["bead"]
-    position_mm: Point
-    measured_diameter_mm: float | None = None
-    contrast: float
-    grains: int | None = None
-    landmark: bool = False
-    target: str | None = None
-
-
-class ProposedLayout(Result):
-    layout: Layout
-    objects: tuple[FoundObject, ...]
-    simulated: bool = False
-    overlay: Overlay | None = Field(default=None, exclude=True, repr=False)
-
-    def summary(self) -> list[Row]:
-        return [
-            {"kind": found.kind}
-            | {f"{axis}_mm": round(value, 2) for axis, value in zip("xyz", found.position_mm, strict=True)}
-            | found.model_dump(exclude={"kind", "position_mm"})
-            for found in self.objects
-        ]
-
-    def remarks(self, out: Path | None) -> list[str]:
-        written = (
-            f"Layout: {out / LAYOUT_FILE}" if out else f"Pass {spell('out', 'DIR')} to write the layout file."
-        )
-        return [*super().remarks(out), written]
-
-    def write(self, path: Path | str) -> None:
-        """The layout file. Clusters whose grain size is unknown follow as comments, to be filled in."""
-        unsized = [found for found in self.objects if found.kind == "calcifications" and not found.target]
-        drafts = (
-            f'\n# [[targets]]\n# name = "calcifications {number}"\n# kind = "calcifications"\n'
-            f"# diameter_mm =    # the maker's grain size; these run from the faintest cluster up\n"
-            f"# position_mm = {list(found.position_mm)}\n"
-            for number, found in enumerate(unsized, start=1)
-        )
-        write_text(Path(path), layout_text(self.layout) + "".join(drafts))
 
 
 def _sizes(text: str) -> list[float]:

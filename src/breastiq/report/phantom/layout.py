@@ -1,6 +1,6 @@
 """The report of `phantom layout`."""
 
-from breastiq.phantom.layout.job import ProposedLayout
+from breastiq.phantom.layout.result import ProposedLayout
 from breastiq.phantom.registration.pose import Registration
 from breastiq.regions.layout import Pose
 from breastiq.report.page import Banner, Block, Heading, TableBlock
