@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from support.gaussian_regions import SIDE, SIGNAL, backgrounds, study
 
 from breastiq import InputError, observe
-from breastiq.detectability import open_condition
+from breastiq.detectability import open_condition, tune
 from breastiq.observers import disc, gaussian_blob, load_observer
 from breastiq.regions import copies
 from breastiq.regions.sets import RegionSet, write_region_set
@@ -168,10 +168,22 @@ def test_a_saved_observer_knows_the_regions_that_trained_it(tmp_path):
     observe(present[:40], absent[:40], save=tmp_path / "all.npz")
     trained = load_observer(tmp_path / "all.npz")
     assert not observe(present[40:], absent[40:], trained=trained).warnings
-    assert "too high" in observe(present[::-2].astype(np.float32), absent[40:], trained=trained).warnings[0]
+    seen = present[::-2].astype(np.float32), absent[40:]
+    with pytest.raises(InputError, match="trained on some of these regions"):
+        observe(*seen, trained=trained)
+    assert "too high" in observe(*seen, trained=trained, validation="resubstitution").warnings[0]
     held = observe(present, absent, validation="hold-out", save=tmp_path / "half.npz").evidence.evaluation
     trained = load_observer(tmp_path / "half.npz")
     assert trained.has_seen(present) and not trained.has_seen(present[held.scored_present])
+
+
+def test_tune_names_a_condition_whose_classes_differ_away_from_the_lesion(tmp_path):
+    for name, gain in (("even", 1), ("uneven", 1.5)):
+        present, absent = np.random.default_rng(0).normal(size=(2, 60, 16, 16))
+        write_region_set(tmp_path / name, RegionSet(gain * present, absent, 0.1, condition=name))
+    (tmp_path / "pc.csv").write_text("condition,pc\neven,0.4\nuneven,0.5\n")
+    (warning,) = tune(tmp_path, tmp_path / "pc.csv", {"decision_noise": [0]}, observer="npw").warnings
+    assert warning.startswith("uneven: Along their edges")
 
 
 def test_repeated_exposures_of_another_background_for_each_class_are_refused():

@@ -62,11 +62,15 @@ def test_both_polarities_pool_to_the_result_of_one(tmp_path):
         insert(tmp_path / "both", keep_values=True)
 
 
-def test_a_picture_is_processed_unless_the_user_says_otherwise(tmp_path):
+def test_a_picture_with_dark_tissue_is_raw_or_inverted_as_the_user_says(tmp_path):
     values = np.where(BREAST, tissue() // 2, WHITE).astype(np.uint16)
     iio.imwrite(tmp_path / "a.png", values)
-    assert depth(tmp_path, pixel_mm=0.2) == pytest.approx(-0.1 * (WHITE - 855), rel=0.02)
-    assert any("processed and inverted" in text for text in insert(tmp_path, pixel_mm=0.2).warnings)
+    assert depth(tmp_path, pixel_mm=0.2, kind="processed") == pytest.approx(-0.1 * (WHITE - 855), rel=0.02)
+    with pytest.raises(InputError, match="kind='raw'"):
+        insert(tmp_path, pixel_mm=0.2)
+    assert depth(tmp_path, pixel_mm=0.2, contrast=-50, absolute=True) == pytest.approx(-50)
+    units = [measure_spectrum(tmp_path, pixel_mm=0.2, kind=kind).power_unit for kind in (None, "raw")]
+    assert units == ["value² mm²", "mm²"]
     raw = insert(tmp_path, pixel_mm=0.2, kind="raw").regions
     assert raw.present[:, 20:25, 20:25].mean() == pytest.approx(0.9, abs=0.02)
     view(tmp_path / "b", values, RAW)

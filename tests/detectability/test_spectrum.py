@@ -97,6 +97,18 @@ def test_refusals_name_the_file(tmp_path, cli, values, options, cause):
     assert cause in run.err
 
 
+def test_a_stack_of_whole_mammograms_is_not_taken_for_tissue(tmp_path, cli):
+    tissue = np.array([20000 + 2000 * field(2, side=320, seed=seed) for seed in range(5)])
+    y, x = np.indices(tissue.shape[1:]) / 4
+    np.save(tmp_path / "tissue.npy", tissue)
+    np.save(tmp_path / "breasts.npy", tissue * (np.hypot(y - 40, x / 1.5) < 36))
+    found = cli("spectrum", tmp_path / "tissue.npy", "--pixel-mm", 0.25, "--json").json
+    assert found["beta"]["value"] == pytest.approx(2, abs=0.1) and not found["warnings"]
+    refused = cli("spectrum", tmp_path / "breasts.npy", "--pixel-mm", 0.25)
+    assert refused.code == 2 and "more than tissue" in refused.err
+    assert cli("spectrum", tmp_path / "breasts.npy", "--pixel-mm", 0.25, "--no-mask").code == 0
+
+
 def test_a_stack_with_a_filled_in_plane_spacing_is_not_taken_for_a_volume(tmp_path, cli):
     regions = np.random.default_rng(0).standard_normal((40, 64, 64)).astype(np.float32)
     header = "NDims = 3\nDimSize = 64 64 40\nElementSpacing = 0.2 0.2 1\nElementType = MET_FLOAT\n"

@@ -63,6 +63,19 @@ def test_readers_see_the_processed_twin_and_results_name_the_raw_file(study):
     assert [len(exam.views) for exam in study.design.exams] == [4, 3]
 
 
+def test_a_view_with_no_background_is_shown_only_if_it_is_known_to_hold_no_name(exams, tmp_path):
+    dataset = pydicom.dcmread(exams / "first" / "shown.dcm")
+    dataset.set_pixel_data(dataset.pixel_array[330:570, 20:220].copy(), "MONOCHROME2", 16)
+    dataset.save_as(path := tmp_path / "spot.dcm")
+    assert not new_study(path, tmp_path / "denied").warnings
+    del dataset.BurnedInAnnotation
+    dataset.save_as(path)
+    with pytest.raises(InputError, match="any name that is burnt"):
+        new_study(path, tmp_path / "study")
+    assert not (tmp_path / "study").exists()
+    assert new_study(path, tmp_path / "study", show_unmasked=True).kind == "blur"
+
+
 def test_nothing_about_the_patient_reaches_the_folder_or_the_page(study):
     stored = b"".join(path.read_bytes() for path in study.folder.rglob("*") if path.is_file())
     assert not [text for text in ("Quixote", "ZX99817265", "19470322") if text.encode() in stored]

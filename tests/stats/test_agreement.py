@@ -110,6 +110,18 @@ def test_perfect_agreement_on_few_cases_is_not_certain():
     assert offset["ICC2"].estimate.value == pytest.approx(6 / (6 + 4.5))
 
 
+@pytest.mark.parametrize(("shares", "knows"), [([0.85, 0.15], 0.8), ([0.5, 0.5], 0.5)])
+def test_kappas_of_few_cases_cover_the_truth(shares, knows):
+    """Readers who know the grade with one chance, and otherwise guess, have a kappa of its square."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        truth, guess = (rng.choice(2, size, p=shares) for size in ((15, 1), (15, 4)))
+        grades = np.where(rng.random((15, 4)) < knows, truth, guess)
+        if cohen := cohen_kappa(*grades.T[:2]):
+            covered.append([cohen.covers(knows**2), fleiss_kappa(grades).covers(knows**2)])
+    assert np.mean(covered, axis=0).min() > 0.93
+
+
 def test_what_is_not_defined_is_not_given():
     assert cohen_kappa([1, 1], [1, 1]) is None and fleiss_kappa([[1, 1], [1, 1]]) is None
     for scores in ([[1, 1], [1, 1]], [[1, 2]], [[1, np.nan], [np.nan, 2], [3, 4]], [[1, np.inf], [2, 3]]):

@@ -68,6 +68,13 @@ def test_a_code_for_a_gap_is_no_score(saved, code):
     assert measure_agreement(path, scale="continuous").icc == agreement_of(scores).icc
 
 
+def test_a_code_for_a_gap_among_yes_and_no_is_no_score(saved):
+    scores = (np.median(SCORES) < SCORES).astype(int)
+    scores[[3, 7], 1] = 99
+    with pytest.raises(InputError, match="99 lies far"):
+        measure_agreement(saved(*cases("series", scores)))
+
+
 def test_grades_that_happen_to_sum_up_the_first_two_are_never_dropped(saved):
     grades = ["43", "44", "43", "44", "44", "55", "22", "34", "43", "11", "44", "22"]
     rows = [[name, *own] for name, own in zip(LABELS["words"], grades, strict=False)]

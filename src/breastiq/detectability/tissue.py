@@ -53,6 +53,10 @@ class Tissue:
         stated = self.header.tissue_bright
         return self.mask.tissue_bright is not False if stated is None else stated
 
+    def may_be_raw(self, settings: TissueSettings) -> bool:
+        """Whether nothing says if an image with dark tissue is raw, or processed and inverted."""
+        return not (self.bright or self.header.linear or settings.kind) and self.header.tissue_bright is None
+
     def level(self) -> float:
         """The mean of the usable tissue."""
         return float(self._samples()[self.mask.usable].mean(dtype=np.float64))

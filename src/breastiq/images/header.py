@@ -53,6 +53,8 @@ class Header(Frozen):
 
     bits: int | None = None
     lossy: bool = False
+    free_of_text: bool = False
+    """The file denies that any text which identifies the patient is burnt into its pixels."""
     inverted: bool = False
     """Low values are shown white. This concerns display only."""
     window: tuple[float, float] | None = None

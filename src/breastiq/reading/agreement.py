@@ -14,7 +14,7 @@ from breastiq.base.jobs import job
 from breastiq.base.options import Argument, File, Option, Sheet
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
-from breastiq.reading.rating_table import ratings_of, refuse_gap_codes, refuse_mixed_scales
+from breastiq.reading.grades import ratings_of, refuse_gap_codes, refuse_mixed_scales
 from breastiq.stats.icc import Icc, intraclass_correlations
 from breastiq.stats.kappa import cohen_kappa, fleiss_kappa
 from breastiq.stats.scores import Floats
@@ -27,7 +27,6 @@ Scale: TypeAlias = Literal["continuous", "ordinal", "nominal"]
 MAX_READERS = 1000
 MAX_PAIRED_READERS = 30
 _WIDEST_GRADES = 10
-_FEW_CASES = 30
 
 
 class PairKappa(Frozen):
@@ -170,6 +169,8 @@ def agreement_of(scores: ArrayLike, readers: Sequence[str] = (), *, scale: Scale
     graded, two = scale != "continuous", len(names) == 2
     pairs = _pairs(values, names, scale) if graded and len(names) <= MAX_PAIRED_READERS else ()
     fleiss = fleiss_kappa(values) if graded else None
+    gaps = values.size - len(given)
+    missing = f"{gaps} of {values.size} scores are missing. All the others count; intervals are approximate."
     return Agreement(
         icc=iccs["ICC2"].estimate if iccs else None,
         kappa=pairs[0].kappa if pairs and two else fleiss,
@@ -180,9 +181,9 @@ def agreement_of(scores: ArrayLike, readers: Sequence[str] = (), *, scale: Scale
         scale=scale,
         readers=tuple(names),
         cases=len(values),
-        gaps=values.size - len(given),
+        gaps=gaps,
         scores=values,
-        warnings=(*stray_readers(names, np.isfinite(values).sum(axis=0)), *_cautions(values, graded)),
+        warnings=(*stray_readers(names, np.isfinite(values).sum(axis=0)), *[missing] * bool(gaps)),
     )
 
 
@@ -202,18 +203,3 @@ def _pairs(scores: Floats, readers: Sequence[str], scale: Scale) -> tuple[PairKa
                 )
             )
     return tuple(pairs)
-
-
-def _cautions(scores: Floats, graded: bool) -> tuple[str, ...]:
-    gaps = int(np.isnan(scores).sum())
-    cautions = [
-        (
-            gaps,
-            f"{gaps} of {scores.size} scores are missing. All the others count; intervals are approximate.",
-        ),
-        (
-            graded and len(scores) < _FEW_CASES,
-            f"With {len(scores)} cases, kappa's interval may be too narrow.",
-        ),
-    ]
-    return tuple(text for applies, text in cautions if applies)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from breastiq.base.errors import InputError, fold
 from breastiq.base.jobs import job
-from breastiq.base.options import DEFAULTS, PIXEL_MM, Argument, ImagePaths, Keywords, Option, Seed
+from breastiq.base.options import DEFAULTS, INPUT, PIXEL_MM, Argument, ImagePaths, Keywords, Option, Seed
 from breastiq.base.outputs import RequiredOut
 from breastiq.base.results import Result
 from breastiq.base.rows import FORMULA, Row
@@ -54,11 +54,17 @@ def new_study(
     ratings: Annotated[RatingSettings, Keywords()] = DEFAULTS,
     pixel_mm: Annotated[float | None, PIXEL_MM] = None,
     response: ResponseOption = None,
+    show_unmasked: Annotated[
+        bool,
+        Option(
+            "Show views with no background to black out. Check them for burnt-in names first.", group=INPUT
+        ),
+    ] = False,
     seed: Seed = 0,
 ) -> NewStudy:
     """Make a reader study: forced choice or ratings from region sets, or the blur form from exams.
 
-    `pixel_mm` and `response` are for exams. The folder holds all that is needed to serve the study.
+    `pixel_mm`, `response` and `show_unmasked` are for exams. The folder holds all that serving needs.
 
     >>> new_study("regions/faint", "new-study", readers=["Ann", "Bo"], alternatives=2).kind
     'forced-choice'
@@ -82,7 +88,7 @@ def new_study(
                 f"{out.path} lies among the exams, where its pictures would pass for exams. Move it."
             )
         design, warnings = make_blur_study(
-            given, folder, names, pixel_mm=pixel_mm, response=response, seed=seed
+            given, folder, names, pixel_mm=pixel_mm, response=response, show_unmasked=show_unmasked, seed=seed
         )
     out.hold(unanswered(out.path))  # A server may have taken an answer since the claim.
     return NewStudy(

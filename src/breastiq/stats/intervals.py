@@ -1,6 +1,7 @@
 """The textbook 95% intervals: normal, Student's, of a proportion, by jackknife and by bootstrap."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -28,6 +29,23 @@ def proportion_interval(
     reach = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     low, high = centre - reach if correct else 0.0, centre + reach if correct < trials else 1.0
     return Estimate(value=value, low=low, high=high)
+
+
+def clustered_proportion(clusters: Sequence[tuple[int, int]]) -> Estimate | None:
+    """Wilson's interval from each cluster's (hits, trials), at the effective number of trials.
+
+    Where the data cannot show how alike a cluster's trials are, they count as one.
+    """
+    if not clusters:
+        return None
+    total = sum(trials for _, trials in clusters)
+    rate = sum(hits for hits, _ in clusters) / total
+    effective = fewest = total**2 / sum(trials**2 for _, trials in clusters)
+    if 0 < rate < 1 and len(clusters) > 1:
+        scatter = sum((hits - rate * trials) ** 2 for hits, trials in clusters) / total**2
+        variance = max(scatter * len(clusters) / (len(clusters) - 1), 1e-300)
+        effective = min(max(rate * (1 - rate) / variance, fewest), total)
+    return proportion_interval(rate * effective, effective).including(rate)
 
 
 def logit_interval(value: float, variance: float) -> Estimate:

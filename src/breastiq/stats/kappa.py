@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from breastiq.base.errors import InputError, choose
 from breastiq.base.estimate import Estimate
-from breastiq.stats.intervals import Z_95, proportion_interval
+from breastiq.stats.intervals import Z_95, normal_estimate, proportion_interval
 from breastiq.stats.scores import Floats
 
 Weights: TypeAlias = Literal["none", "linear", "quadratic"]
 MAX_CATEGORIES = 200
+FEW_CASES = 30
 
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike, weights: Weights = "none") -> Estimate | None:
@@ -19,8 +20,9 @@ def cohen_kappa(first: ArrayLike, second: ArrayLike, weights: Weights = "none") 
 
     Categories are numbers, and weights follow their differences, so a grade that nobody used still
     counts as a step. The interval uses the large-sample variance of Fleiss, Cohen and Everitt 1969,
-    on Fisher's z scale for weighted kappa, which behaves as a correlation. It is too narrow below about
-    30 cases. None where the readers share under two cases, or use one category between them.
+    on Fisher's z scale for weighted kappa, which behaves as a correlation. Under 30 cases it also
+    spans Wilson's interval of the observed agreement. None where the readers share under two cases, or use
+    one category between them.
     """
     weights = choose("weights", weights, get_args(Weights))
     pairs = np.array([first, second], dtype=float)
@@ -48,7 +50,8 @@ def fleiss_kappa(ratings: ArrayLike) -> Estimate | None:
     """Many readers' agreement beyond chance (Fleiss 1971), from (cases, readers) with NaN in the gaps.
 
     Each case with two or more readings counts equally. The interval is the delta method's over
-    cases, for these readers. None with under two such cases, or one category.
+    cases, for these readers, and under 30 cases is widened as Cohen's is. None with under two such cases,
+    or one category.
     """
     scores = np.asarray(ratings, dtype=float)
     scores = scores[(~np.isnan(scores)).sum(axis=1) > 1]
@@ -63,7 +66,9 @@ def fleiss_kappa(ratings: ArrayLike) -> Estimate | None:
     chance = float(by_chance.mean())
     kappa = (agreeing.mean() - chance) / (1 - chance)
     influence = (agreeing - 2 * (1 - kappa) * by_chance) / (1 - chance)
-    return _estimate(kappa, influence.var(ddof=1) / len(scores), chance, len(scores))
+    return _estimate(
+        kappa, influence.var(ddof=1) / len(scores), chance, len(scores), pairs=readings.mean() / 2
+    )
 
 
 def _levels(scores: Floats) -> Floats:
@@ -73,14 +78,18 @@ def _levels(scores: Floats) -> Floats:
     return levels
 
 
-def _estimate(kappa: float, variance: float, chance: float, cases: int, *, fisher: bool = False) -> Estimate:
-    reach = Z_95 * np.sqrt(variance)
-    low, high = kappa - reach, kappa + reach
-    if reach < 1e-9:
-        # Perfect agreement, or a reader who never varies, shows no scatter. The count of cases still limits.
+def _estimate(
+    kappa: float, variance: float, chance: float, cases: int, *, pairs: float = 1, fisher: bool = False
+) -> Estimate:
+    """`pairs` is how many disjoint pairs of readers a case has."""
+    found = normal_estimate(kappa, error := np.sqrt(variance))
+    if fisher and abs(kappa) < 1:
+        found = normal_estimate(np.arctanh(kappa), error / (1 - kappa**2)).map(np.tanh)
+    low, high = found.low, found.high
+    if (constant := Z_95 * error < 1e-9) or cases < FEW_CASES:
+        # Few cases, perfect agreement or a reader who never varies hide the scatter. The count still limits.
         observed = float(np.clip(chance + kappa * (1 - chance), 0, 1))
-        agreement = proportion_interval(observed * cases, cases)
-        low, high = ((bound - chance) / (1 - chance) for bound in (agreement.low, agreement.high))
-    elif fisher and abs(kappa) < 1:
-        low, high = np.tanh(np.arctanh(kappa) + np.array([-reach, reach]) / (1 - kappa**2))
-    return Estimate(value=kappa, low=min(max(low, -1), kappa), high=max(min(high, 1), kappa))
+        trials = cases if constant else cases * pairs
+        counted = proportion_interval(observed * trials, trials).map(lambda p: (p - chance) / (1 - chance))
+        low, high = min(low, counted.low), max(high, counted.high)
+    return Estimate(value=kappa, low=low, high=high).clipped(-1, 1).including(kappa)

@@ -16,13 +16,14 @@ from breastiq.blur import ViewAnalysis
 from breastiq.images import Header
 from breastiq.server.node import analyst
 from breastiq.server.node.anonymous import anonymous
-from breastiq.server.node.audit import audit, rate_by_exam
+from breastiq.server.node.audit import audit
 from breastiq.server.node.gaps import Gap, GapLog
 from breastiq.server.node.live import live
 from breastiq.server.node.records import Records
 from breastiq.server.node.schema import Database
 from breastiq.server.node.spool import Spool
 from breastiq.server.node.store import NodeStore
+from breastiq.stats.intervals import clustered_proportion
 
 RELEASED = Path(__file__).parents[2] / "released/0.1.0/node/node.sqlite"
 
@@ -143,5 +144,7 @@ def test_a_decoder_that_hangs_ends_its_worker():
 def test_rates_cover_the_truth_when_one_womans_views_blur_together():
     rng = np.random.default_rng(0)
     studies = rng.binomial(4, rng.beta(0.1, 0.9, (600, 150)))
-    covered = np.mean([rate_by_exam([(k, 4) for k in study.tolist()]).covers(0.1) for study in studies])
+    covered = np.mean(
+        [clustered_proportion([(k, 4) for k in study.tolist()]).covers(0.1) for study in studies]
+    )
     assert 0.92 <= covered <= 0.98

@@ -59,6 +59,7 @@ class Cut:
     zero: float
     level: float
     spread: float
+    may_be_raw: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +142,14 @@ class Backgrounds:
                 setting="absolute",
             )
         for cut in self.cuts:
+            if cut.may_be_raw:
+                raise InputError(
+                    "the tissue is darker than the air, as in a raw image and in an inverted one, and a "
+                    f"contrast means many times more in the second. Pass {spell('kind', 'raw')}, with any "
+                    f"offset as {spell('response')}; or {spell('kind', 'processed')}.",
+                    file=cut.placement.source.file.name,
+                    setting="kind",
+                )
             if abs(cut.level - cut.zero) <= cut.spread / 2 or (cut.zero == 0 and cut.level < 0):
                 raise InputError(
                     f"the tissue's mean, {cut.level:.3g}, is too low to measure a contrast against. Give "
@@ -171,7 +180,7 @@ def cut_backgrounds(paths: Paths, settings: BackgroundSettings) -> Backgrounds:
         for s in sources[most:]
     ]
     cuts, refused = sample_sources(
-        sources[:most], settings, lambda tissue: _cut(tissue, side, shares[tissue.source], settings.seed)
+        sources[:most], settings, lambda tissue: _cut(tissue, side, shares[tissue.source], settings)
     )
     skipped = [*refused, *skipped, *catalog.skipped]
     if not cuts:
@@ -183,7 +192,7 @@ def cut_backgrounds(paths: Paths, settings: BackgroundSettings) -> Backgrounds:
     return Backgrounds(tuple(cuts), tuple(groups), group_by, settings.keep_values, tuple(skipped), warnings)
 
 
-def _cut(tissue: Tissue, side: int, pairs: int, seed: int) -> Cut:
+def _cut(tissue: Tissue, side: int, pairs: int, settings: BackgroundSettings) -> Cut:
     size, name, header = (side, side), tissue.source.file.name, tissue.header
     origins = tissue.tile(size, size)
     if len(origins) < 2:
@@ -193,7 +202,7 @@ def _cut(tissue: Tissue, side: int, pairs: int, seed: int) -> Cut:
             setting="region_mm",
         )
     # Seeded by content, so that the regions do not depend on how the file is named or reached.
-    random = generator(seed, "classes", *tissue.image.shape, f"{tissue.level():.6g}")
+    random = generator(settings.seed, "classes", *tissue.image.shape, f"{tissue.level():.6g}")
     origins = random.permutation(origins)[: 2 * min(pairs, len(origins) // 2)]
     by_patch = origins[np.argsort(patches(tissue.placement(origins, size)), kind="stable")]
     pairs_of = by_patch.reshape(-1, 2, 2)
@@ -205,7 +214,14 @@ def _cut(tissue: Tissue, side: int, pairs: int, seed: int) -> Cut:
     zero = 0.0 if header.linear else tissue.background()
     spread = float(regions.std(axis=(1, 2)).mean())
     return Cut(
-        tissue.placement(origins, size), regions, insertion, tissue.bright, zero, tissue.level(), spread
+        tissue.placement(origins, size),
+        regions,
+        insertion,
+        tissue.bright,
+        zero,
+        tissue.level(),
+        spread,
+        tissue.may_be_raw(settings),
     )
 
 

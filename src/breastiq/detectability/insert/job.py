@@ -13,7 +13,6 @@ from breastiq.base.outputs import RequiredOut
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.detectability.insert.backgrounds import (
-    Backgrounds,
     BackgroundSettings,
     Insertion,
     cut_backgrounds,
@@ -159,7 +158,7 @@ def insert_lesions(
         settings=settings.model_dump(mode="json"),
         seed=settings.seed,
         inputs=tuple(image.file for image in images),
-        warnings=(*backgrounds.warnings, *_cautions(backgrounds, regions)),
+        warnings=(*backgrounds.warnings, *_too_few(regions)),
     )
 
 
@@ -168,20 +167,10 @@ def default_region_mm(lesion: Lesion) -> float:
     return max(_SMALLEST_REGION_MM, 3 * lesion.diameter_mm, float(np.ceil(1.25 * lesion.width_mm)))
 
 
-def _cautions(backgrounds: Backgrounds, regions: RegionSet) -> list[str]:
-    cautions = []
-    if len(regions.present) < _ENOUGH_REGIONS:
-        cautions.append(
-            f"Only {len(regions.present)} regions a class, and an observer needs about {_ENOUGH_REGIONS}. "
-            f"Add images, or give a smaller {spell('region_mm')}."
-        )
-    files = [
-        cut.placement.source.file for cut in backgrounds.cuts if cut.insertion == "added" and not cut.bright
+def _too_few(regions: RegionSet) -> list[str]:
+    if len(regions.present) >= _ENOUGH_REGIONS:
+        return []
+    return [
+        f"Only {len(regions.present)} regions a class, and an observer needs about {_ENOUGH_REGIONS}. "
+        f"Add images, or give a smaller {spell('region_mm')}."
     ]
-    if unsaid := [file.name for file in files if file.header.tissue_bright is None]:
-        cautions.append(
-            f"The tissue is darker than the air in {len(unsaid)} of the images, such as {unsaid[0]}. They "
-            "were taken as processed and inverted. If they are raw, give their offset, as in "
-            f"{spell('response', 0)}."
-        )
-    return cautions

@@ -249,13 +249,13 @@ def _needed(found: Detection, half_width: float) -> Needed:
 
 
 def _warnings(found: Detection, settings: ObserveSettings, trains: bool) -> list[str]:
-    usual = ObserveSettings()
+    folded = settings.validation == "hold-out" or settings.folds != ObserveSettings().folds
     checks = {
         "A saved observer is not trained again, so the validation and its folds play no part.": (
-            not trains and (settings.validation, settings.folds) != (usual.validation, usual.folds)
+            not trains and folded
         ),
         "Re-substitution scores the training regions, so every figure is too high.": (
-            trains and settings.validation == "resubstitution"
+            settings.validation == "resubstitution"
         ),
         "The paper's interval for the proportion correct takes trials as independent, so it is too narrow.": (
             settings.trials != "exact"

@@ -32,10 +32,17 @@ def read_and_check(
     """The settings as used, the scores, and notes. The default refuses what other observers warn of."""
     own, notes = (settings, []) if trained else _at_the_lesion(condition, settings)
     observer = own.observer
-    if trained and trained.has_seen(condition.present, condition.absent):
-        notes.append(
-            f"{condition.name}: the saved observer was trained on some of these regions, so every figure is "
-            f"too high. Give it new regions, or leave out {spell('trained')} to cross-validate."
+    if (
+        trained
+        and settings.validation != "resubstitution"
+        and trained.has_seen(condition.present, condition.absent)
+    ):
+        raise InputError(
+            "the saved observer was trained on some of these regions, so every figure would be too high. "
+            f"Give it new regions, or leave out {spell('trained')} to cross-validate. To score them all the "
+            f"same, pass {spell('validation', 'resubstitution')}.",
+            file=" and ".join(condition.inputs),
+            setting="trained",
         )
 
     def report(fault: str | None) -> None:

@@ -14,6 +14,7 @@ from breastiq.base.options import DEFAULTS, SETTINGS_FILE, Argument, File, Keywo
 from breastiq.base.progress import quietly, track
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
+from breastiq.detectability.observation.comparable import unlike_sources
 from breastiq.detectability.observation.options import ObserverOptions
 from breastiq.detectability.observation.scoring import read_condition
 from breastiq.detectability.observation.settings import ObserveSettings, recorded
@@ -126,6 +127,12 @@ def tune(
     best = grid[fit.best]
     rows = zip(human.items(), predicted[fit.best], fit.left_out_predictions, strict=True)
     errors = np.sqrt(((predicted - read) ** 2).mean(axis=1))
+    doubts = [note for one in conditions for note in _doubts(one, settings.observer)]
+    at_an_end = [
+        f"The best {name} is at the end of its range. Try values beyond it."
+        for name, values in vary.items()
+        if len(values) > 1 and best[name] and best[name] in (min(values), max(values))
+    ]
     return Tuning(
         parameters=best,
         observer=observers[fit.best].model_dump(mode="json"),
@@ -142,13 +149,15 @@ def tune(
         },
         seed=seed,
         inputs=(human_scores.name, *(one.name for one in conditions)),
-        warnings=tuple(table.notes)
-        + tuple(
-            f"The best {name} is at the end of its range. Try values beyond it."
-            for name, values in vary.items()
-            if len(values) > 1 and best[name] and best[name] in (min(values), max(values))
-        ),
+        warnings=(*table.notes, *doubts, *at_an_end),
     )
+
+
+def _doubts(condition: RegionStacks, observer: Observer) -> list[str]:
+    """What `observe` would say of these regions."""
+    fault = unlike_sources(condition, level=not observer.ignore_trend)
+    notes = [*condition.warnings, *([f"{fault} The score may not be the lesion's."] if fault else [])]
+    return [f"{condition.name}: {note}" for note in notes]
 
 
 def _parse_range(text: str) -> tuple[str, list[float]]:

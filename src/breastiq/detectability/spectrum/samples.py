@@ -24,6 +24,7 @@ from breastiq.detectability.sources import (
 from breastiq.detectability.tissue import RegionMap, Tissue, sample_sources, source_warnings
 from breastiq.images import Catalog, open_stack
 from breastiq.images.problems import Skipped
+from breastiq.regions.mask import breast_mask
 from breastiq.regions.planes import middle_planes
 from breastiq.regions.sets import describe_stack
 from breastiq.spectra.beta import Method, beta_rings
@@ -94,9 +95,7 @@ def measure_images(catalog: Catalog, settings: SpectrumSettings) -> Pool:
     region_mm = settings.region_mm or min(REGION_MM, room)
     if max(sides, default=np.inf) < 1.5 * region_mm:
         settings = settings.model_copy(update={"mask": False})  # These are regions already.
-    files, refused = sample_sources(
-        sources, settings, lambda tissue: _tiled(tissue, region_mm, settings.method)
-    )
+    files, refused = sample_sources(sources, settings, lambda tissue: _tiled(tissue, region_mm, settings))
     skipped = [*refused, *skipped, *catalog.skipped]
     if not files:
         raise no_usable_images(skipped)
@@ -119,15 +118,9 @@ def measure_stacks(paths: Sequence[Path], settings: SpectrumSettings) -> Pool:
                 f"{files[0].name} and {file.name} differ in the size or spacing of their regions. "
                 "Run each by itself."
             )
-    warnings = []
-    if (side_mm := 1 / files[0].rings.width) > WIDEST_REGION_MM:
-        warnings.append(
-            f"Each {side_mm:.0f} mm image of the stack was taken whole, as one region. "
-            "If they show more than tissue, save them one to a file, so that each is masked."
-        )
     labelled = all(describe_stack(path) for path in paths)
     groups = [g if labelled else f"{number} {g}" for number, file in enumerate(files) for g in file.groups]
-    return Pool(files, groups, "region set's groups" if labelled else "region", warnings=warnings)
+    return Pool(files, groups, "region set's groups" if labelled else "region")
 
 
 def _shorter_sides_mm(sources: Sequence[TissueImage], pixel_mm: float | None) -> list[float]:
@@ -139,11 +132,11 @@ def _shorter_sides_mm(sources: Sequence[TissueImage], pixel_mm: float | None) ->
 _shared_rings = lru_cache(maxsize=8)(beta_rings)
 
 
-def _tiled(tissue: Tissue, region_mm: float, method: Method) -> Measured:
+def _tiled(tissue: Tissue, region_mm: float, settings: SpectrumSettings) -> Measured:
     image, name = tissue.image, tissue.source.file.name
     rows, columns = (max(8, round(region_mm / side)) for side in image.pixel_mm)
     origins = tissue.tile((rows, columns))
-    rings = _shared_rings((rows, columns), image.pixel_mm, method)
+    rings = _shared_rings((rows, columns), image.pixel_mm, settings.method)
     level = tissue.level() if tissue.bright or tissue.header.linear else tissue.background() - tissue.level()
     if tissue.header.linear:  # Where the breast thins, exposure soars and would outweigh the rest.
         power = replace(rings.periodogram, relative=True).of_image(image.values, origins) * level**2
@@ -155,9 +148,8 @@ def _tiled(tissue: Tissue, region_mm: float, method: Method) -> Measured:
     placement = tissue.placement(origins, (rows, columns))
     variance = np.sum(total * rings.periodogram.multiplicity()) / len(origins) / region_mm**2
     radial = rings.average(power).astype(np.float64)
-    return Measured(
-        name, rings, radial, patches(placement), total, placement, level * (level > variance**0.5)
-    )
+    scaled = level > variance**0.5 and not tissue.may_be_raw(settings)
+    return Measured(name, rings, radial, patches(placement), total, placement, level * scaled)
 
 
 def _whole_regions(path: Path, settings: SpectrumSettings) -> Measured:
@@ -171,9 +163,18 @@ def _whole_regions(path: Path, settings: SpectrumSettings) -> Measured:
             setting="pixel_mm",
         )
     rings = beta_rings((stack.shape[-2], stack.shape[-1]), pixel_mm, settings.method)
+    may_hold_air = settings.mask and not described and 1 / rings.width > WIDEST_REGION_MM
     radial, total = [], np.zeros(rings.index.shape)
     for chunk in track(stack.chunks(), "Measuring spectra"):
-        power = rings.periodogram.of_tiles(middle_planes(chunk))
+        planes = middle_planes(chunk)
+        if may_hold_air and not all(breast_mask(plane, pixel_mm).breast.all() for plane in planes):
+            raise InputError(
+                "its images show more than tissue, and a stack's are taken whole. Save them one to a file, "
+                f"so that each is masked; or if they are all tissue, pass {spell('mask', False)}.",
+                file=stack.name,
+                setting="mask",
+            )
+        power = rings.periodogram.of_tiles(planes)
         radial.append(rings.average(power))
         total += power.sum(axis=0, dtype=np.float64)
     groups = described.groups if described else [str(number) for number in range(len(stack))]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import imagecodecs
 
-from breastiq.base.errors import InputError
+from breastiq.base.errors import InputError, spell
 from breastiq.base.files import atomic_writer
 from breastiq.base.progress import track
 from breastiq.base.seeds import generator
@@ -27,6 +27,7 @@ def make_blur_study(
     *,
     pixel_mm: float | None,
     response: Response | None,
+    show_unmasked: bool,
     seed: int,
 ) -> tuple[ReadingDesign, list[str]]:
     """Write a study of the exams in `paths`. Returns its design, and a warning for each file left out."""
@@ -56,12 +57,20 @@ def make_blur_study(
         thread_imap(prepare, exposures, threads=MAX_IMAGE_THREADS), "Preparing views", len(exposures)
     )
     shown: list[ShownExam] = []
+    free_of_text = {file.name for file in images if file.header.free_of_text}
     for exam in exams:
         outcomes = [next(prepared) for _ in exam.exposures]
         warnings += [outcome for outcome in outcomes if isinstance(outcome, str)]
         if not (views := [outcome for outcome in outcomes if not isinstance(outcome, str)]):
             continue
-        for number, (_, picture) in enumerate(views):
+        for number, (view, picture) in enumerate(views):
+            if not (view.blanked or view.shown_file in free_of_text or show_unmasked):
+                raise InputError(
+                    "no background was found, so readers would see any name that is burnt into the image. "
+                    f"Look at it, and if there is none, pass {spell('show_unmasked', True)}.",
+                    file=view.shown_file,
+                    setting="show_unmasked",
+                )
             with atomic_writer(view_path(folder, len(shown), number), durable=True) as file:
                 file.write(picture)
         simulated = any(file.header.simulated for file in exam.images)
@@ -71,12 +80,6 @@ def make_blur_study(
             f"No mammogram could be shown. {warnings[-1]} For forced choice, give a folder of regions from "
             "`insert`, `trial run --export` or `phantom score --regions`."
         )
-    warnings += [
-        f"{view.shown_file}: no background was found, so any text burnt into the image is shown."
-        for exam in shown
-        for view in exam.views
-        if not view.blanked
-    ]
     inputs = tuple(view.shown_file for exam in shown for view in exam.views)
     design = ReadingDesign(kind="blur", seed=seed, inputs=inputs, exams=tuple(shown))
     orders = {name: generator(seed, "order", name).permutation(len(shown)).tolist() for name in readers}

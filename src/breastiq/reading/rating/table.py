@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.errors import InputError, choose, spell
+from breastiq.reading.grades import gap_codes
 from breastiq.reading.rating.analysis import Ratings
 from breastiq.stats.reader_cases import Codes
 from breastiq.stats.scores import Floats
@@ -17,7 +18,6 @@ OBSERVED = ("class", "region", "group", "score")
 """The columns of the scores that `observe` writes."""
 PARTS = ("region", "side", "view")
 """The headings that tell apart the parts of one case."""
-_MISSING_CODE = re.compile(r"-1|-?9+")
 _MOST_CONDITIONS = 20
 
 
@@ -123,7 +123,7 @@ def _scores(rows: Rows, missing: str | None) -> Floats:
     scores = rows.values("value", Table.flags if worded else None)
     if missing is None:
         cure = f"Give it to {spell('missing')}, or pass {spell('missing', 'none')} if it is a rating"
-        for code in _missing_codes(scores):
+        for code in gap_codes(scores):
             for column, own in zip(columns, np.split(scores, len(columns)), strict=True):
                 table.check(column, own == code, f"is far from all others, and may mean no rating. {cure}")
         if columns[0] in table.find("birads"):
@@ -135,18 +135,6 @@ def _scores(rows: Rows, missing: str | None) -> Floats:
         except ValueError:
             raise InputError(f"{spell('missing')} takes numbers, or none.", setting="missing") from None
     return scores
-
-
-def _missing_codes(scores: Floats) -> list[float]:
-    """Such as 99 or -1, where they lie off the scale of the other scores."""
-    values = np.unique(scores[~np.isnan(scores)])
-    found = []
-    for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 2 else ():
-        gap, span = np.abs(rest - end).min(), np.ptp(rest)
-        below = end < 0 <= rest[0] and rest[-1] > -end  # Unlike in a scale from -1 to 1.
-        if _MISSING_CODE.fullmatch(f"{end:.15g}") and (below or (gap > 1 and gap >= span)):
-            found.append(float(end))
-    return found
 
 
 def _localised(rows: Rows, lesions: NDArray[np.bool_], conditions: Codes) -> NDArray[np.bool_]:

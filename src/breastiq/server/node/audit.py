@@ -7,9 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from breastiq.base.estimate import Estimate
 from breastiq.base.rows import Row
-from breastiq.stats.intervals import proportion_interval
+from breastiq.stats.intervals import clustered_proportion
 
 Grouping: TypeAlias = Callable[[sqlite3.Row], tuple[int, str]]
 _TRACED = ("motion_mm", "direction_deg", "area_fraction", "at_most_mm", "severity", "retake", "reason")
@@ -79,25 +78,8 @@ def _counts(exposures: Sequence[sqlite3.Row]) -> Row:
         "views": len(exposures),
         "not_assessed": len(exposures) - assessed.total(),
         "blurred": blurred.total(),
-        "blur_rate": rate_by_exam([(blurred[exam], views) for exam, views in assessed.items()]),
+        "blur_rate": clustered_proportion([(blurred[exam], views) for exam, views in assessed.items()]),
         "retaken": decisions["retaken"],
         "accepted": decisions["accepted"],
         "undecided": sum(row["verdict"] == "blurred" and not row["decision"] for row in exposures),
     }
-
-
-def rate_by_exam(exams: Sequence[tuple[int, int]]) -> Estimate | None:
-    """Wilson's interval from each exam's (blurred, assessed), at the effective number of views.
-
-    One woman's views tend to blur together. Where the data cannot show how much, they count as one.
-    """
-    if not exams:
-        return None
-    views = sum(assessed for _, assessed in exams)
-    rate = sum(blurred for blurred, _ in exams) / views
-    effective = fewest = views**2 / sum(assessed**2 for _, assessed in exams)
-    if 0 < rate < 1 and len(exams) > 1:
-        scatter = sum((blurred - rate * assessed) ** 2 for blurred, assessed in exams) / views**2
-        variance = max(scatter * len(exams) / (len(exams) - 1), 1e-300)
-        effective = min(max(rate * (1 - rate) / variance, fewest), views)
-    return proportion_interval(rate * effective, effective).model_copy(update={"value": rate})

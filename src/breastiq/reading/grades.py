@@ -1,5 +1,6 @@
 """Readers' ratings as numbers, whether they were written as numbers or as words."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from breastiq.stats.scores import Floats
 from breastiq.tables import Rows, Table
 
 MAX_WORDS = 50
+_GAP_CODE = re.compile(r"-1|-?9+")
 _LONGEST_SHORT_SCALE = 5
 
 
@@ -43,19 +45,30 @@ def ratings_of(rows: Rows, order: Sequence[str], nominal: bool) -> tuple[Floats,
     return rows.values("value", places), words, bool(order) or letters or len(words) == 2
 
 
+def gap_codes(scores: Floats, *, outliers: bool = False) -> list[float]:
+    """Statistics programs write a gap as -1, 99 or the like. These are such values, off the others' scale.
+
+    With `outliers`, so is any value that lies five times their range away.
+    """
+    values, found = np.unique(scores[~np.isnan(scores)]), []
+    for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 2 else ():
+        gap, span = np.abs(rest - end).min(), np.ptp(rest)
+        below = end < 0 <= rest[0] and rest[-1] > -end  # Unlike in a scale from -1 to 1.
+        coded = _GAP_CODE.fullmatch(f"{end:.15g}") and (below or (gap > 1 and gap >= span))
+        if coded or (outliers and len(rest) > 2 and gap >= 5 * span):
+            found.append(float(end))
+    return found
+
+
 def refuse_gap_codes(scores: Floats) -> None:
-    """Statistics programs write a gap as -1, 99 or the like, which would pass for disagreement."""
-    values = np.unique(scores[~np.isnan(scores)])
-    for code, rest in ((values[0], values[1:]), (values[-1], values[:-1])) if len(values) > 3 else ():
-        nines, span = code == -1 or not f"{code:g}".strip("-9"), np.ptp(rest)
-        far = np.abs(code - rest).min() >= (1 if nines else 5) * span or (
-            nines and code < 0 <= rest[0] and span > 2
-        )
-        beside = scores[(scores == code).any(axis=1)]
-        if far and np.isin(beside, rest).any():
+    """A code beside another reader's score would pass for disagreement."""
+    for code in gap_codes(scores, outliers=True):
+        others = ~np.isnan(scores) & (scores != code)
+        if others[(scores == code).any(axis=1)].any():
             raise InputError(
-                f"{code:g} lies far from the other scores, {rest[0]:g} to {rest[-1]:g}. Empty its cells if "
-                f"it stands for a gap, or pass {spell('scale')} if it is a score.",
+                f"{code:g} lies far from the other scores, {scores[others].min():g} to "
+                f"{scores[others].max():g}. Empty its cells if it stands for a gap, or pass "
+                f"{spell('scale')} if it is a score.",
                 setting="scale",
             )
 
