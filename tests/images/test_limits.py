@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import tifffile
 from pydicom import uid
-from support.dicom_files import BTO, dicom, noise
+from scipy.io import savemat
+from support.dicom_files import BTO, dicom, noise, slices
 
 from breastiq import InputError
 from breastiq.images import archives, open_volume
@@ -146,3 +147,24 @@ def test_a_metaimage_with_an_impossible_number_of_axes_is_refused(tmp_path, axes
     (tmp_path / "a.mha").write_text(fields)
     with pytest.raises(InputError, match="NDims"):
         open_volume(tmp_path / "a.mha", 0.1)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("at", "value"), [(56, 0), (56, 200), (63, 127)])
+def test_a_mat_file_with_a_damaged_type_or_length_is_refused(tmp_path, at, value, packed):
+    savemat(path := tmp_path / "a.mat", {"a": noise(3, 8, 6)})
+    head, body = path.read_bytes()[:128], bytearray(path.read_bytes()[128:])
+    body[at] = value
+    stream = zlib.compress(body)
+    path.write_bytes(head + (struct.pack("<2I", 15, len(stream)) + stream if packed else body))
+    with pytest.raises(InputError, match=r"a\.mat: the file is damaged"):
+        open_volume(path, 0.1).read()
+
+
+def test_slices_that_only_their_names_can_order(tmp_path):
+    values, bare = noise(3, 4, 4), {"ImagePositionPatient": None, "InstanceNumber": None}
+    assert (open_volume(slices(tmp_path, values, **bare)).read() == values).all()
+    for file, name in zip(sorted(tmp_path.iterdir()), ("1.2.907", "1.2.13", "1.2.150"), strict=True):
+        file.rename(tmp_path / name)
+    with pytest.raises(InputError, match="do not count up"):
+        open_volume(tmp_path)

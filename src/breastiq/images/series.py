@@ -1,5 +1,6 @@
 """Files of one slice each, joined into volumes."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -103,7 +104,20 @@ def _ordered(name: str, slices: list[ImageFile]) -> tuple[list[ImageFile], float
         if stacking.fault:
             raise InputError(f"the numbers of its {len(slices)} slices skip or repeat. {cure}", file=name)
         return [slices[i] for i in stacking.order], plane_mm, [fallback_note("order of number", plane_mm)]
-    return slices, plane_mm, [fallback_note("order of name", plane_mm)]
+    # Names such as UIDs would shuffle the planes, so only names that count up give an order.
+    numbers = zip(
+        *([float(n) for n in re.findall(r"[0-9]+", file.name)[::-1]] for file in slices), strict=False
+    )
+    for stacking in filter(None, map(stack_planes, numbers)):
+        if not stacking.fault:
+            return [slices[i] for i in stacking.order], plane_mm, [fallback_note("order of name", plane_mm)]
+    if len(slices) == 1:
+        return slices, plane_mm, []
+    raise InputError(
+        f"its {len(slices)} slices have no positions or numbers, and their names do not count up. Number "
+        "the files in order, or export the series again.",
+        file=name,
+    )
 
 
 def check_same_shape(files: Sequence[ImageFile]) -> None:

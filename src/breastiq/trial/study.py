@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from breastiq.base.errors import InputError, choose, fold, suggest
-from breastiq.base.settings import Settings, load_settings, parse_settings, read_toml
+from breastiq.base.settings import Settings, load_settings, parse_settings, preset_names, read_toml
 from breastiq.trial.design import TrialDesign, check_names
 from breastiq.trial.observers import REFIT, CandidateObserver, TrialObserver
 from breastiq.trial.store import CaseSet
@@ -185,7 +185,5 @@ def load_study(study: str | Path) -> tuple[Study, Path]:
 
 def presets() -> dict[str, Traversable]:
     """The study files that come with breastiq, by name."""
-    found = {
-        file.name.removesuffix(".toml"): file for file in (files("breastiq.trial") / "presets").iterdir()
-    }
-    return {name: found[name] for name in sorted(found) if found[name].name.endswith(".toml")}
+    folder = files("breastiq.trial") / "presets"
+    return {name: folder / f"{name}.toml" for name in preset_names(folder)}
