@@ -168,7 +168,7 @@ def breast_trial(size):
 def reconstruction(size):
     """Ten times the work is ten times the views in CT, and ten times the pixels in a sweep."""
     scans = {
-        "CT": ("breast-ct", {"views": (40, 200, 2000)[size], "pixel_mm": (3.1, 1.1, 1.1)[size]}, [0, 0, 0]),
+        "CT": ("breast-ct", {"views": (40, 200, 2000)[size], "pixel_mm": (1.9, 1.1, 1.1)[size]}, [0, 0, 0]),
         "sweep": ("siemens-inspiration", {"pixel_mm": (1.3, 0.27, 0.085)[size]}, [0, 0, 45]),
     }
     for name, (system, changes, centre) in scans.items():
