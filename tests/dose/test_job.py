@@ -104,7 +104,7 @@ def test_a_header_that_lacks_something_is_named_with_its_option(cli, tmp_path, c
 @pytest.mark.parametrize(
     ("changes", "options", "doubt"),
     [
-        ({"OrganDose": None}, {"air_kerma_mgy": 4000}, "is in mGy"),
+        ({"OrganDose": None}, {"air_kerma_mgy": 400}, "is in mGy"),
         ({"OrganDose": 1.1}, {}, "the unit's own"),
         ({"FilterThicknessMinimum": 0.5}, {}, "half-value layer is far"),
         ({"HalfValueLayer": 0.3}, {}, "half-value layer is far"),
