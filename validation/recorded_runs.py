@@ -52,7 +52,7 @@ RUNS = {
     " --contrast 0.1 --count 40",
     "spectrum-regions": "spectrum grains",
     "observe": "observe disc --out @ --save @/observer.npz --precision 0.03",
-    "observe-load": "observe sphere --load observe/observer.npz",
+    "observe-load": "observe sphere --load observe/observer.npz --validation resubstitution",
     "observe-versus": "observe disc --versus mass/present.npy mass/absent.npy --rivals other-groups --out @",
     "observe-gabor": f"{_STACKS} --channels gabor --groups groups.csv --channel-noise 0.5 --folds 5",
     "observe-dog": f"{_STACKS} --channels dog --channel-count 4 --covariance absent --validation hold-out",

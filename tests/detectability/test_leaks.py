@@ -177,6 +177,14 @@ def test_a_saved_observer_knows_the_regions_that_trained_it(tmp_path):
     assert trained.has_seen(present) and not trained.has_seen(present[held.scored_present])
 
 
+def test_two_conditions_of_one_name_are_told_apart(tmp_path):
+    for seed, name in enumerate(("low", "high")):
+        write_region_set(tmp_path / name, RegionSet(*study(seed, 40), 0.1, condition="disc"))
+    second = tmp_path / "high" / "present.npy", tmp_path / "high" / "absent.npy"
+    found = observe(tmp_path / "low", versus=second, observer="npw")
+    assert (found.condition, found.versus.condition) == ("disc (low)", "disc (high)")
+
+
 def test_tune_names_a_condition_whose_classes_differ_away_from_the_lesion(tmp_path):
     for name, gain in (("even", 1), ("uneven", 1.5)):
         present, absent = np.random.default_rng(0).normal(size=(2, 60, 16, 16))

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image as Pillow
 from support.reader_studies import client_of, served, view_form
 
+from breastiq import write_with_motion
 from breastiq.base.errors import InputError
 from breastiq.blur.record import TILE
 from breastiq.images import Image, make_uid, read_image, write_mammogram
@@ -74,6 +75,14 @@ def test_a_view_with_no_background_is_shown_only_if_it_is_known_to_hold_no_name(
         new_study(path, tmp_path / "study")
     assert not (tmp_path / "study").exists()
     assert new_study(path, tmp_path / "study", show_unmasked=True).kind == "blur"
+
+
+def test_added_motion_denies_burnt_in_text_only_if_its_source_does(exams, tmp_path):
+    source = exams / "first" / "shown.dcm"
+    np.save(tmp_path / "film.npy", read_image(source).values)
+    for path, stated in ((source, False), (tmp_path / "film.npy", True)):
+        write_with_motion(path, pixel_mm=0.2, out=(moved := tmp_path / f"{stated}.dcm"))
+        assert read_image(moved).header.burnt_in_text is stated
 
 
 def test_nothing_about_the_patient_reaches_the_folder_or_the_page(study):

@@ -53,8 +53,8 @@ class Header(Frozen):
 
     bits: int | None = None
     lossy: bool = False
-    free_of_text: bool = False
-    """The file denies that any text which identifies the patient is burnt into its pixels."""
+    burnt_in_text: bool | None = None
+    """Whether the pixels may show text that identifies the patient, if the file says."""
     inverted: bool = False
     """Low values are shown white. This concerns display only."""
     window: tuple[float, float] | None = None

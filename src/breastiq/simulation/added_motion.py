@@ -130,6 +130,8 @@ def write_with_motion(
         header = header.model_copy(update={"inverted": inverted})
     if header.kind == "other" and not header.detector_values:
         header = header.model_copy(update={"kind": "processed"})
+    # The written file must say yes or no, and nothing here removes text.
+    header = header.model_copy(update={"burnt_in_text": header.burnt_in_text is not False})
     image = Image(values, image.pixel_mm, header)
     write_mammogram(staged, add_motion(image, motion, added_noise=added_noise, seed=seed).image)
     settings = {"motion": motion, "added_noise": added_noise, "pixel_mm": pixel_mm}

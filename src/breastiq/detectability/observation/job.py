@@ -30,7 +30,7 @@ from breastiq.detectability.observation.result import Detectability, Evidence, N
 from breastiq.detectability.observation.scoring import read_and_check
 from breastiq.detectability.observation.settings import ObserveSettings, recorded
 from breastiq.detectability.observation.stacks import Groups, RegionStacks, Source, open_condition
-from breastiq.detectability.observation.versus import denoised_copy, described_like
+from breastiq.detectability.observation.versus import denoised_copy, described_like, named_apart
 from breastiq.observers.models import CHO, Auto
 from breastiq.observers.outputs import Subset, channel_outputs
 from breastiq.observers.trained import TrainedObserver, load_observer, require_saveable
@@ -147,7 +147,7 @@ def observe(
         versus = denoised_copy(present, denoiser)
     elif versus:
         present, versus = in_the_same_groups(present, versus)
-        versus = described_like(present, versus)
+        present, versus = named_apart(present, described_like(present, versus))
     result = _detectability(present, settings, versus or None, trained, seed)
     if denoiser:
         result = result.model_copy(update={"settings": result.settings | {"denoiser": name_of(denoiser)}})

@@ -30,6 +30,7 @@ class RegionStacks:
     set's picture of it. `stated` are the groups as they were given, if they group anything.
     `one_group_each` says that a class is a single group, of which the other class has nothing.
     `tangled` says that the regions overlap in chains, too long to be kept in groups.
+    `folder` is the name of a region set's own.
     """
 
     name: str
@@ -46,6 +47,7 @@ class RegionStacks:
     stated: Units | None = None
     one_group_each: bool = False
     tangled: bool = False
+    folder: str = ""
 
     @property
     def inputs(self) -> tuple[str, str]:
@@ -109,6 +111,7 @@ def open_condition(
         simulated=any(sidecar.simulated for sidecar in sidecars if sidecar),
         warnings=tuple(notes),
         centred=sidecars[0] is not None,
+        folder=Path(str(present)).resolve().parent.name if sidecars[0] else "",
         signal=_signal_beside(present) if sidecars[0] else None,
     )
     return _with_checked_groups(condition)

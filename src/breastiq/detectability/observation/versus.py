@@ -36,3 +36,12 @@ def described_like(first: RegionStacks, second: RegionStacks) -> RegionStacks:
         return second
     known = {"centred": first.centred, "signal": first.signal, "window": first.window}
     return replace(second, pixel_mm=second.pixel_mm or first.pixel_mm, **known)  # type: ignore[arg-type]
+
+
+def named_apart(first: RegionStacks, second: RegionStacks) -> tuple[RegionStacks, RegionStacks]:
+    """Two sets of one lesion have one name, so their folders, or else their order, tell them apart."""
+    if first.name != second.name:
+        return first, second
+    known = first.folder and second.folder and first.folder != second.folder
+    one, other = (first.folder, second.folder) if known else ("first", "second")
+    return replace(first, name=f"{first.name} ({one})"), replace(second, name=f"{second.name} ({other})")

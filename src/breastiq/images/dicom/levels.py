@@ -96,7 +96,7 @@ def level_facts(frames: Frames, syntax: str, transform: Transform | None) -> dic
         dataset.unreadable.append("VOILUTSequence")
     return {
         "bits": table.bits if table else stored_bits(dataset) or None,
-        "free_of_text": dataset.term("BurnedInAnnotation") == "NO",
+        "burnt_in_text": {"YES": True, "NO": False}.get(dataset.term("BurnedInAnnotation")),
         "lossy": lossy == 1 or syntax in ALWAYS_LOSSY or (syntax in MAYBE_LOSSY and lossy != 0),
         # MONOCHROME1 with the shape INVERSE is one inversion, not two.
         "inverted": dataset.term("PhotometricInterpretation") == "MONOCHROME1"

@@ -31,7 +31,7 @@ def general(header: Header) -> dict[str, Any]:
         "PatientName": "Simulated^Data",
         "ImageComments": "Simulated by breastiq. Not a patient's image.",
         "BodyPartExamined": "BREAST",
-        "BurnedInAnnotation": "NO",
+        "BurnedInAnnotation": "YES" if header.burnt_in_text else "NO",
         "Manufacturer": header.manufacturer or "breastiq",
         "ManufacturerModelName": header.model or "simulated",
         "StationName": header.station,

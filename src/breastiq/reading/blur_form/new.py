@@ -57,7 +57,7 @@ def make_blur_study(
         thread_imap(prepare, exposures, threads=MAX_IMAGE_THREADS), "Preparing views", len(exposures)
     )
     shown: list[ShownExam] = []
-    free_of_text = {file.name for file in images if file.header.free_of_text}
+    free_of_text = {file.name for file in images if file.header.burnt_in_text is False}
     for exam in exams:
         outcomes = [next(prepared) for _ in exam.exposures]
         warnings += [outcome for outcome in outcomes if isinstance(outcome, str)]
