@@ -55,8 +55,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
     try:
         places = json.loads(server.stdout.readline())
         browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor)
-        token = "/?token=" + open(places["token_file"]).read().strip() if "token_file" in places else ""
-        browser.open(places["url"] + token).read()
+        browser.open(places.get("link") or places["url"]).read()
     finally:
         server.kill()
 """

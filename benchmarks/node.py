@@ -75,7 +75,7 @@ def latency(folder, files):
         browser = playwright.chromium.launch(executable_path=find_chromium())
         pages = [browser.new_page() for _ in queues]
         for room, page in enumerate(pages):
-            page.goto(f"{node.url}/?token={node.token}&room=Room {room}")
+            page.goto(f"{node.link}&room=Room {room}")
             page.get_by_role("heading", name="Waiting for an image").wait_for()
             page.evaluate(NOTE_REDRAWS)
         start = time.time() + 1

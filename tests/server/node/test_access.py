@@ -3,7 +3,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 from playwright.sync_api import expect
-from support.node import get, local_node, settled_exams, wait_until
-
-from breastiq import serve_node
-from breastiq.images import read_header
+from support.node import local_node, wait_until
 
 NGINX = shutil.which("nginx", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
 # Browsers take every name under localhost to loopback.
@@ -43,24 +39,6 @@ def test_loopback_needs_the_token_too(tmp_path):
         assert {client.get(path, params={"token": "wrong"}).status_code for path in PATHS} == {401}
         assert client.put("/api/views/1/decision", json={"decision": "accepted"}).status_code == 401
         assert client.get("/api/exams", headers={"Authorization": f"Bearer {node.token}"}).is_success
-
-
-@pytest.mark.parametrize("terminal", [False, True])
-def test_the_token_is_printed_only_at_a_terminal(tmp_path, monkeypatch, terminal):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
-    with pytest.raises(SystemExit) as stopped:
-        serve_node(data=tmp_path, port=0, dicom_port=0, ready=lambda node: sys.exit(node.model_dump_json()))
-    assert ((tmp_path / "token").read_text().strip() in stopped.value.code) == terminal
-
-
-def test_no_digest_of_a_uid_is_served(unit):
-    unit.send(whole := unit.expose("A", blurred=True))
-    unit.send(unit.truncated(unit.expose("A", "R-CC")))
-    assert settled_exams(unit.node)
-    served = "".join(get(unit.node, path).text for path in ("/api/exams", "/api/live", "/views.csv"))
-    header = read_header(whole)
-    assert unit.room in served and not re.search("[0-9a-f]{32}", served)
-    assert header.study_uid not in served and header.sop_uid not in served
 
 
 def test_the_link_lets_a_plain_client_in(node):

@@ -68,7 +68,7 @@ def test_an_exam_from_storescu_to_the_page_and_the_audit(exam, tmp_path, open_pa
     with node_process(tmp_path) as node:
         echo = subprocess.run([dcmtk("echoscu"), "127.0.0.1", str(node.dicom_port)], check=False)
         assert echo.returncode == 0
-        page = open_page(f"{node.url}/?{httpx.QueryParams(token=node.token, room=ROOM)}")
+        page = open_page(f"{node.link}&{httpx.QueryParams(room=ROOM)}")
         expect(page.locator("#verdict")).to_have_text("Waiting for an image")
 
         assert send(node.dicom_port, [exam.twin], "-xs") == 1

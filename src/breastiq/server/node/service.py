@@ -1,6 +1,5 @@
 """Starting and stopping the parts of the node."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,10 +40,7 @@ class Node:
 
 
 class NodeAddress(Result):
-    """Where a running node is reached. `link` opens its page.
-
-    It is as secret as the token, so it is given only at a terminal: other output may end in a log.
-    """
+    """Where a running node is reached. `link` opens its page, and is as secret as the token."""
 
     url: str
     link: str | None
@@ -73,11 +69,10 @@ def serve_node(
     SystemExit: BREASTIQ
     """
     with open_node(settings if dicom else settings.model_copy(update={"dicom_port": None})) as node:
-        shown = sys.stdout.isatty() and not settings.require_token
         ready(
             NodeAddress(
                 url=node.site.url,
-                link=link_with(node.token, node.site.url) if shown else None,
+                link=None if settings.require_token else link_with(node.token, node.site.url),
                 ae_title=settings.ae_title,
                 dicom_port=node.dicom_port,
                 token_file=str(node.token_file),

@@ -5,7 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from breastiq.base.options import INPUT, PIXEL_MM, Option
+from breastiq.base.options import (
+    INPUT,
+    PIXEL_MM,
+    Option,
+)
 from breastiq.base.settings import Settings, load_settings
 from breastiq.blur import BlurSettings
 from breastiq.blur.severity.model import ModelOption
@@ -23,7 +27,7 @@ class NodeSettings(Settings):
     port: Port = 8080
     names: Names = ()
     require_token: Annotated[
-        bool, Option("Print no link that carries the token, even at a terminal.", group=NETWORK)
+        bool, Option("Print no link that carries the token, as for a log.", group=NETWORK)
     ] = False
     dicom_host: Annotated[
         str, Option("Receive here. Off loopback it needs the senders' addresses.", "ADDRESS", group=_UNITS)
