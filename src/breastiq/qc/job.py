@@ -57,16 +57,18 @@ def measure_qc(
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
             continue
-        if outcome.test in ("aluminium", "iaea"):
-            outcome = with_dose(outcome, file.header, settings)
         pairs.append(
             (outcome.model_copy(update={"overlay": None}) if len(pairs) >= MOST_SHOWN else outcome, file)
         )
-    measurements = [one for one, _ in pairs]
+    # After the images, so that the physics' libraries do not add to their memory.
+    measurements = [
+        with_dose(one, file.header, settings) if one.test in ("aluminium", "iaea") else one
+        for one, file in pairs
+    ]
     if settings.air_kerma_ugy or settings.ugy_per_mas:
         measurements = [
             with_dqe(one, file.header, measurements, settings) if "mtf50_per_mm" in one.metrics else one
-            for one, file in pairs
+            for one, (_, file) in zip(measurements, pairs, strict=True)
         ]
     series, skipped = tuple(exposure_series(measurements)), [*skipped, *catalog.damaged]
     sittings = {one.file: one.sitting for one in measurements}

@@ -1,5 +1,6 @@
 """The report of `qc measure`."""
 
+import gc
 import re
 from collections.abc import Mapping
 
@@ -13,7 +14,7 @@ from breastiq.regions import acr
 from breastiq.report.page import Banner, Block, Columns, Contents, Heading, TableBlock, Text
 from breastiq.report.qc import figures
 
-_MOST_ROWS = 200
+_MOST_ROWS, _IMAGES_A_SWEEP = 200, 6
 
 
 def blocks(result: QcResult) -> list[Block]:
@@ -42,6 +43,9 @@ def blocks(result: QcResult) -> list[Block]:
     for number, one in enumerate(drawn):
         page.append(Heading(f"{TEST_NAMES[one.test]}: {one.file}", anchor=f"image-{number}"))
         page += image_blocks(one, result.settings["count_d_prime"])
+        # A drawn figure holds megabytes in reference cycles, which Python is slow to look for.
+        if (number + 1) % _IMAGES_A_SWEEP == 0:
+            gc.collect()
     return page
 
 
