@@ -81,6 +81,13 @@ def test_mended_lines_are_no_samples_of_the_noise(outcome, test, width):
     assert test != "flat" or found["variance_outliers"].value == 0
 
 
+def test_a_plate_that_lies_square_to_the_pixels_is_no_flat_field_but_a_dead_block_is_in_one(outcome):
+    assert "Turn it by" in outcome(paint("edge", UNIT, size_mm=(190, 180), turn_deg=0))
+    values = painted("flat", (190, 180))
+    values[200:310, 200:310] = 0
+    assert outcome(values).metrics["left_out_mm2"].value > 33**2
+
+
 def test_a_lossy_image_is_refused(outcome):
     assert "compressed with loss" in outcome(painted("flat", (60, 60)), {"lossy": True})
 

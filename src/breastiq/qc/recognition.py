@@ -67,8 +67,7 @@ def recognise(scene: RawScene, forced: TestName | None = None, *, by_hand: bool 
         beside = [edge.boxes[0].centre + edge.boxes[0].turn * np.arange(3, 20) for edge in edges]
         return Recognised("edge", plateau_at(scene, np.concatenate(beside)), edges=tuple(edges))
     field = None if forced else find_field(scene, slab)
-    # A slab is larger than a plate whose edges could not be measured.
-    if field is not None and not (problems and scene.area_mm2(field) < _COPPER_MM[1] ** 2):
+    if field is not None and not (problems and _is_an_edges(scene, field, sides)):
         check_flat(scene)
         return Recognised("flat", field)
     if problems:
@@ -82,6 +81,13 @@ def _is_of_a_plate(side: Side, field: Patch) -> bool:
     """It is shorter than a slab's, and the field lies beside it."""
     beside = field.at(side.centre + side.normal * np.arange(3, 15))
     return _COPPER_MM[0] < side.length_mm < _COPPER_MM[1] and bool(beside.any())
+
+
+def _is_an_edges(scene: RawScene, field: Mask, sides: list[Side]) -> bool:
+    """Whether an even area is a plate, or has one on it. A dead block or a label's box is blank."""
+    blank, beside = scene.grid.holding(scene.blank), scene.grid.holding(field)
+    plate = [side for side in sides if _is_of_a_plate(side, beside) and not blank.at(side.behind.centre)]
+    return len(plate) >= 2 or scene.area_mm2(field) < _COPPER_MM[1] ** 2
 
 
 def _with_square(scene: RawScene, square: Box, sides: list[Side], forced: TestName | None) -> Recognised:
