@@ -13,6 +13,7 @@ from breastiq.base.errors import InputError
 from breastiq.blur.record import TILE
 from breastiq.images import Image, make_uid, read_image, write_mammogram
 from breastiq.reading import ReaderStudy, new_study, study_results
+from breastiq.reading.agreement import agreement_in_groups, agreement_of
 from breastiq.reading.blur_form.presentation import present
 from breastiq.reading.blur_form.sketches import MAP_STEP_PX
 from breastiq.reading.blur_form.task import BlurTask
@@ -85,6 +86,16 @@ def test_added_motion_denies_burnt_in_text_only_if_its_source_does(exams, tmp_pa
         assert read_image(moved).header.burnt_in_text is stated
 
 
+def test_agreement_counts_exams_where_their_views_are_scored_alike():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        views = (rng.normal(size=(10, 1)) + rng.normal(size=(10, 3))).repeat(4, axis=0)
+        found = agreement_in_groups(views, "ABC", "continuous", [str(row // 4) for row in range(40)])
+        covered.append([found.icc.covers(0.5), agreement_of(views).icc.covers(0.5)])
+    by_exam, by_view = np.mean(covered, axis=0)
+    assert by_exam > 0.88 and by_view < 0.8
+
+
 def test_nothing_about_the_patient_reaches_the_folder_or_the_page(study):
     stored = b"".join(path.read_bytes() for path in study.folder.rglob("*") if path.is_file())
     assert not [text for text in ("Quixote", "ZX99817265", "19470322") if text.encode() in stored]
@@ -153,7 +164,9 @@ def test_results_hold_hills_truth_and_agreement(study, cli, tmp_path):
     icc = intraclass_correlations(np.transpose([np.concatenate(own) for own in severities.values()]))["ICC2"]
     assert cli("read", "results", study.folder, "--out", tmp_path / "out").code == 0
     again = cli("agreement", tmp_path / "out" / "readings.csv", "--json").json["icc"]
-    assert again == pytest.approx(dict(icc.estimate)) == dict(result.agreement["severity"].icc)
+    assert again == pytest.approx(dict(icc.estimate))
+    by_exam = result.agreement["severity"].icc
+    assert by_exam.value == pytest.approx(again["value"]) and by_exam.low < again["low"]
 
 
 def test_a_study_may_not_lie_among_its_exams(exams):

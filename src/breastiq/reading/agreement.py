@@ -1,8 +1,10 @@
 """`agreement`: how well readers agree, as intraclass correlations and kappas."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +18,11 @@ from breastiq.base.results import Result
 from breastiq.base.rows import Row
 from breastiq.reading.grades import ratings_of, refuse_gap_codes, refuse_mixed_scales
 from breastiq.stats.icc import Icc, intraclass_correlations
+from breastiq.stats.intervals import at_least_jackknife
 from breastiq.stats.kappa import cohen_kappa, fleiss_kappa
 from breastiq.stats.scores import Floats
 from breastiq.tables import CASE, READER, Role, load_rows, read_table
-from breastiq.tables.columns import stray_readers
+from breastiq.tables.columns import numbered, stray_readers
 from breastiq.tables.roles import CaseColumns, ReaderColumn, ReaderColumns, ScoreColumn
 
 Scale: TypeAlias = Literal["continuous", "ordinal", "nominal"]
@@ -27,6 +30,9 @@ Scale: TypeAlias = Literal["continuous", "ordinal", "nominal"]
 MAX_READERS = 1000
 MAX_PAIRED_READERS = 30
 _WIDEST_GRADES = 10
+# More groups than this are left out several at a time.
+_MOST_PARTS = 20
+Record = TypeVar("Record", bound=Frozen)
 
 
 class PairKappa(Frozen):
@@ -185,6 +191,36 @@ def agreement_of(scores: ArrayLike, readers: Sequence[str] = (), *, scale: Scale
         scores=values,
         warnings=(*stray_readers(names, np.isfinite(values).sum(axis=0)), *[missing] * bool(gaps)),
     )
+
+
+def agreement_in_groups(
+    scores: Floats, readers: Sequence[str], scale: Scale, groups: Sequence[str]
+) -> Agreement:
+    """`agreement_of` cases that come in groups, as an exam's views do. Intervals count the groups."""
+    if len(set(groups)) == len(groups):
+        return agreement_of(scores, readers, scale=scale)
+    whole, parts = agreement_of(scores, readers, scale=scale), numbered(groups)[0] % _MOST_PARTS
+    rests = []
+    for part in np.unique(parts):
+        with suppress(InputError):
+            rests.append(agreement_of(scores[parts != part], readers, scale=scale))
+
+    def widened(record: Record, others: Sequence[Record]) -> Record:
+        changes = {}
+        for name, figure in record:
+            if isinstance(figure, Estimate) and np.isfinite(figure.value):
+                left_out = [
+                    own.value for one in others if (own := getattr(one, name)) and np.isfinite(own.value)
+                ]
+                changes[name] = at_least_jackknife(figure, left_out).clipped(min(figure.low, -1), 1)
+        return record.model_copy(update=changes)
+
+    iccs = {name: widened(icc, [rest.iccs[name] for rest in rests]) for name, icc in whole.iccs.items()}
+    alike = defaultdict(list)
+    for pair in (pair for rest in rests for pair in rest.pairs):
+        alike[pair.first, pair.second].append(pair)
+    pairs = tuple(widened(pair, alike[pair.first, pair.second]) for pair in whole.pairs)
+    return widened(whole, rests).model_copy(update={"iccs": iccs, "pairs": pairs})
 
 
 def _pairs(scores: Floats, readers: Sequence[str], scale: Scale) -> tuple[PairKappa, ...]:

@@ -83,6 +83,16 @@ def satterthwaite(*terms: tuple[float, float]) -> float:
     return total**2 / sum(variance**2 / freedom for variance, freedom in terms)
 
 
+def at_least_jackknife(estimate: Estimate, left_out: Sequence[float]) -> Estimate:
+    """An interval that took its cases for independent, widened to that of leaving out each group of them."""
+    if len(left_out) < 2:
+        return estimate
+    found = jackknife_estimate(estimate.value, left_out)
+    return Estimate(
+        value=estimate.value, low=min(estimate.low, found.low), high=max(estimate.high, found.high)
+    )
+
+
 def jackknife_estimate(value: float, left_out: ArrayLike) -> Estimate:
     """`left_out` holds the statistic without each of two or more independent units in turn."""
     replicates = np.asarray(left_out, dtype=np.float64)

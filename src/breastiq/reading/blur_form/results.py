@@ -12,7 +12,7 @@ from breastiq.base.errors import InputError
 from breastiq.base.frozen import Frozen, unsaved
 from breastiq.base.results import Result
 from breastiq.base.rows import Row
-from breastiq.reading.agreement import Agreement, Scale, agreement_of
+from breastiq.reading.agreement import Agreement, Scale, agreement_in_groups
 from breastiq.reading.blur_form.sketches import MapComparison, Sketch, overlap, read_blur_check
 from breastiq.reading.blur_form.task import Density, ViewForm, grid_cells, sketched_fraction
 from breastiq.reading.design import ShownExam
@@ -198,18 +198,19 @@ def _agreements(views: list[list[ViewReading]], readers: list[str]) -> dict[str,
 
     blurred = [readings for readings in views if any(reading.blur for reading in readings)]
     exams = list({readings[0].exam: readings for readings in views}.values())
-    questions: dict[str, tuple[Floats, Scale]] = {
-        "blur": (matrix(views, "blur"), "nominal"),
-        "retake": (matrix(views, "retake"), "nominal"),
-        "retake, of blurred views": (matrix(blurred, "retake"), "nominal"),
-        "severity": (matrix(views, "severity"), "continuous"),
-        "severity, of blurred views": (matrix(blurred, "severity"), "continuous"),
-        "area category": (matrix(views, "area_category"), "ordinal"),
-        "suspicion": (matrix(views, "suspicion"), "ordinal"),
-        "density": (matrix(exams, "density"), "ordinal"),
+    questions: dict[str, tuple[list[list[ViewReading]], str, Scale]] = {
+        "blur": (views, "blur", "nominal"),
+        "retake": (views, "retake", "nominal"),
+        "retake, of blurred views": (blurred, "retake", "nominal"),
+        "severity": (views, "severity", "continuous"),
+        "severity, of blurred views": (blurred, "severity", "continuous"),
+        "area category": (views, "area_category", "ordinal"),
+        "suspicion": (views, "suspicion", "ordinal"),
+        "density": (exams, "density", "ordinal"),
     }
     found = {}
-    for question, (scores, scale) in questions.items():
+    for title, (cases, question, scale) in questions.items():
+        scores, groups = matrix(cases, question), [readings[0].exam for readings in cases]
         with suppress(InputError):  # One reader, one case, or one answer throughout.
-            found[question] = agreement_of(scores, readers, scale=scale)
+            found[title] = agreement_in_groups(scores, readers, scale, groups)
     return found
