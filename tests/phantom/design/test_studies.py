@@ -143,6 +143,9 @@ def test_a_trained_signal_gains_more_from_scans_than_a_known_one():
         at = trained.scans.index(close)
         assert gaps[at:].max() <= 0.02
         assert at == 0 or gaps[at - 1] > 0.02
+    # The largest number always agrees with itself, which shows nothing.
+    assert trained.model_copy(update={"close": (4, 24)}).finding.startswith("the scores have not settled")
+    assert trained.model_copy(update={"close": (4, 22)}).finding.startswith("22 keep every score")
 
 
 def test_the_papers_protocol_scores_what_it_chose_on_and_says_so():

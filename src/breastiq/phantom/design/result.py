@@ -78,6 +78,16 @@ class TrainingStudy(Frozen):
     def needed(self) -> float:
         return float(np.mean([course.limit for course in self.courses]))
 
+    @property
+    def finding(self) -> str:
+        enough, most = max(self.close), self.scans[-1]
+        settled = (
+            f"{enough} keep every score within 0.02 of that with {most}"
+            if enough < most
+            else f"the scores have not settled within 0.02 by {most}"
+        )
+        return f"{settled}; {self.needed:.1f} by the paper's rule"
+
     def absent_regions(self, course: Course) -> int:
         return round(course.limit * self.absent_per_scan)
 
@@ -157,8 +167,7 @@ class PhantomDesign(Result):
             verdict = f"{'within' if match.acceptable else 'outside'} the paper's limits"
             yield f"match to {self.readers}", f"mean error {match.mean_error.value:+.3f}{line}: {verdict}"
         for study in self.training:
-            close = f"{max(study.close)} keep every score within 0.02 of that with {study.scans[-1]}"
-            yield f"training scans, {study.signal}", f"{close}; {study.needed:.1f} by the paper's rule"
+            yield f"training scans, {study.signal}", study.finding
         for bias in self.bias:
             gain = np.mean([course.gain for course in bias.courses])
             yield "training bias", f"reading the training scans adds {gain:+.3f} at {bias.dose}"
