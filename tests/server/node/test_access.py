@@ -10,7 +10,9 @@ from pathlib import Path
 import httpx
 import pytest
 from playwright.sync_api import expect
-from support.node import local_node, wait_until
+from support.node import get, local_node, settled_exams, wait_until
+
+from breastiq.images import read_header
 
 NGINX = shutil.which("nginx", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
 # Browsers take every name under localhost to loopback.
@@ -39,6 +41,16 @@ def test_loopback_needs_the_token_too(tmp_path):
         assert {client.get(path, params={"token": "wrong"}).status_code for path in PATHS} == {401}
         assert client.put("/api/views/1/decision", json={"decision": "accepted"}).status_code == 401
         assert client.get("/api/exams", headers={"Authorization": f"Bearer {node.token}"}).is_success
+
+
+def test_no_digest_of_a_uid_is_served(unit):
+    unit.send(whole := unit.expose("A", blurred=True))
+    unit.send(unit.truncated(unit.expose("A", "R-CC")))
+    assert settled_exams(unit.node)
+    served = "".join(get(unit.node, path).text for path in ("/api/exams", "/api/live", "/views.csv"))
+    header = read_header(whole)
+    assert unit.room in served and not re.search("[0-9a-f]{32}", served)
+    assert header.study_uid not in served and header.sop_uid not in served
 
 
 def test_the_link_lets_a_plain_client_in(node):

@@ -8,6 +8,7 @@ _LONGEST_TEXT = 64
 
 
 def digest(*parts: object) -> str:
+    """A pseudonym that never leaves the data folder. A key would have to lie there too, so it has none."""
     return sha256(repr(parts).encode()).hexdigest()[:32]
 
 
