@@ -24,6 +24,10 @@ _SPELLINGS = {"pc": "proportion correct", "mas": "mAs", "kv": "kV", "holm": "(Ho
 }
 
 
+class Name(str):
+    """A user's own name at the head of a column, which `heading` leaves as it is."""
+
+
 def columns_of(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
@@ -41,6 +45,8 @@ def cell_text(cell: Cell) -> str:
 
 def heading(column: str) -> str:
     """A column's name as words, with the unit that ends it in brackets: `motion_mm` is "motion (mm)"."""
+    if isinstance(column, Name):
+        return column
     name, unit = next(
         ((column.removesuffix(end), f" ({unit})") for end, unit in _UNITS.items() if column.endswith(end)),
         (column, ""),

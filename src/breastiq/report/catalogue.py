@@ -1,5 +1,6 @@
 """Which report each kind of result has, and showing or writing it."""
 
+import re
 from dataclasses import dataclass, field
 from html import escape
 from importlib import import_module
@@ -64,7 +65,8 @@ def report_blocks(result: Result) -> list[Block]:
 
 def summary_page(result: Result) -> str:
     kind = type(result).__name__
-    return render([Heading(_TITLES.get(kind, kind), 1), TableBlock(result.summary())], result=result)
+    title = _TITLES.get(kind) or re.sub("(?<=[a-z])[A-Z]", lambda letter: f" {letter[0].lower()}", kind)
+    return render([Heading(title, 1), TableBlock(result.summary())], result=result)
 
 
 def write_result(result: Result, folder: File, *, overwrite: bool = False) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from breastiq.base.estimate import Estimate
 from breastiq.report.page import Picture
-from breastiq.report.style import figure, picture, short
+from breastiq.report.style import figure, legend_above, picture, plot_estimates, short
 
 
 def verdict(change: Estimate, second: str) -> str:
@@ -25,13 +25,11 @@ def differences_picture(
     for axes, (name, observers) in zip(all_axes, panels.items(), strict=True):
         axes.axvline(0, color="0.4", linewidth=1)
         for index, (observer, changes) in enumerate(observers.items()):
-            value, low, high = np.array([(one.value, one.low, one.high) for one in changes]).T
             rows = np.arange(len(labels)) + 0.7 * ((index + 0.5) / len(observers) - 0.5)
-            axes.errorbar(value, rows, xerr=(value - low, high - value), fmt="o", ms=4, label=short(observer))
+            plot_estimates(axes, rows, changes, sideways=True, label=short(observer))
         axes.locator_params(axis="x", nbins=3)
         axes.set(xlabel=name, ylim=(len(labels) - 0.5, -0.5))
     all_axes[0].set_yticks(range(len(labels)), [short(label, 70) for label in labels], fontsize=8)
     if series > 1:
-        handles = all_axes[0].get_legend_handles_labels()
-        canvas.legend(*handles, loc="outside upper center", ncols=6, frameon=False, fontsize=8)
+        legend_above(canvas, all_axes)
     return picture(canvas, "Differences with their 95% intervals. One that crosses the line may be none.")

@@ -5,17 +5,17 @@ from typing import Any
 from breastiq.base.rows import Row
 from breastiq.dose.job import DoseResult
 from breastiq.report.page import Banner, Block, Heading, Picture, TableBlock, Text
-from breastiq.report.style import COLOURS, figure, picture, short
+from breastiq.report.style import COLOURS, panel_grid, picture, short
 
 _MOST_PANELS, _MOST_ROWS, _COLUMNS = 24, 200, 2
 _HEADINGS = {
     "unit": "unit",
     "modality": "modality",
-    "median_thickness_mm": "median thickness, mm",
-    "band": "thickness, mm",
+    "median_thickness_mm": "median thickness (mm)",
+    "band": "thickness (mm)",
     "exposures": "exposures",
-    "median_mgy": "median dose, mGy",
-    "unit_median_mgy": "the unit's own",
+    "median_mgy": "median dose (mGy)",
+    "unit_median_mgy": "the unit's own (mGy)",
     "median_ratio_to_unit": "median ratio",
 }
 
@@ -67,10 +67,8 @@ def _readable(rows: list[Row], *, skip: int = 0) -> list[Row]:
 def _against_thickness(result: DoseResult) -> Picture:
     every = sorted(result.by_unit().items(), key=lambda item: -len(item[1]))
     groups = sorted(every[:_MOST_PANELS], key=lambda item: str(item[0]))
-    columns = min(len(groups), _COLUMNS)
-    rows = -(-len(groups) // columns)
-    canvas, panels = figure(rows, columns, height_in=0.6 + 2.8 * rows, sharex=True, sharey=True)
-    for panel, ((unit, modality), exposures) in zip(panels, groups, strict=False):
+    canvas, panels = panel_grid(len(groups), _COLUMNS, row_in=2.8, sharex=True, sharey=True)
+    for panel, ((unit, modality), exposures) in zip(panels, groups, strict=True):
         thicknesses = [one.thickness_mm for one in exposures]
         style: dict[str, Any] = {
             "markersize": 5 if len(exposures) < 200 else 2,
@@ -83,10 +81,8 @@ def _against_thickness(result: DoseResult) -> Picture:
             thicknesses, [one.unit_mgy or float("nan") for one in exposures], "x", color=COLOURS[1], **style
         )
         panel.set_title(f"{short(unit or '', 48)}\n{modality}", fontsize=9)
-        panel.set(xlabel="compressed thickness, mm", ylabel="mGy")
+        panel.set(xlabel="compressed thickness (mm)", ylabel="mean glandular dose (mGy)")
         panel.tick_params(labelbottom=True, labelleft=True)
-    for spare in panels[len(groups) :]:
-        spare.set_axis_off()
     panels[0].set_ylim(bottom=0)
     left_out = f" Only the {_MOST_PANELS} busiest are drawn." * (len(every) > _MOST_PANELS)
     return picture(canvas, f"Blue dots are breastiq's doses, and orange crosses the unit's own.{left_out}")

@@ -5,7 +5,7 @@ import numpy as np
 from breastiq.base.rows import Row
 from breastiq.reading.rating.result import CURVE_FPF, FIGURES, RocResult
 from breastiq.report.page import Banner, Block, Heading, Picture, TableBlock, Text
-from breastiq.report.style import COLOURS, figure, picture, short
+from breastiq.report.style import COLOURS, figure, picture, plot_readers, short
 
 _MOST_ROWS, _MOST_CURVES, _MOST_READERS = 30, 8, 60
 
@@ -78,10 +78,8 @@ def _curves(result: RocResult) -> Picture:
             roc.plot(
                 1 - condition.specificity.value, condition.sensitivity.value, "o", color=colour, zorder=4
             )
-        each, auc = [reader.auc.value for reader in condition.readers if reader.auc], condition.auc
-        areas.plot(each, place + np.linspace(0.15, 0.35, len(each)), ".", color=colour, alpha=0.4)
-        areas.plot([auc.low, auc.high], [place, place], color=colour)
-        areas.plot(auc.value, place, "o", color=colour)
+        each = [reader.auc.value for reader in condition.readers if reader.auc]
+        plot_readers(areas, place, condition.auc, each, colour)
     roc.plot([0, 1], [0, 1], ":", color="0.5")
     for axes, label in zip((roc, *lroc), ("true positive fraction", "found and localised"), strict=False):
         axes.set(xlabel="false positive fraction", ylabel=label, xlim=(-0.01, 1), ylim=(0, 1.01), aspect=1)

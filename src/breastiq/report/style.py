@@ -35,6 +35,16 @@ def figure(
     return canvas, axes
 
 
+def panel_grid(count: int, most_columns: int, *, row_in: float, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A `figure` of `count` panels, in rows that are `row_in` high."""
+    columns = min(count, most_columns)
+    rows = -(-count // columns)
+    canvas, panels = figure(rows, columns, height_in=0.5 + row_in * rows, **options)
+    for spare in panels[count:]:
+        spare.remove()
+    return canvas, panels[:count]
+
+
 def short(name: str, length: int = 22) -> str:
     """A user's name that fits a figure. Names differ most at their ends, so the middle goes."""
     start = length // 3
@@ -58,11 +68,36 @@ def contact_sheet(rows: Sequence[Sequence[NDArray[Any]]]) -> NDArray[Any]:
     return sheet.reshape(len(rows) * (height + gap), -1)[:-gap, :-gap]
 
 
-def plot_estimates(axes: Axes, x: Any, estimates: Sequence[Estimate], **options: Any) -> None:
-    """Points with their intervals. `options` go to `errorbar`."""
+def frequency_extent(shape: Sequence[int], pixel_mm: Sequence[float]) -> tuple[float, float, float, float]:
+    """`imshow`'s extent, in cycles/mm, of a spectrum with zero frequency at [rows // 2, columns // 2]."""
+    (top, bottom), (left, right) = (
+        (np.array([0, count]) - count // 2 - 0.5) / (count * mm)
+        for count, mm in zip(shape, pixel_mm, strict=True)
+    )
+    return left, right, bottom, top
+
+
+def plot_estimates(
+    axes: Axes, at: Any, estimates: Sequence[Estimate], *, sideways: bool = False, **options: Any
+) -> None:
+    """Points with their intervals, which lie along x if `sideways`. `options` go to `errorbar`."""
     value, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).reshape(-1, 3).T
     spans = np.clip([value - low, high - value], 0, None)
-    axes.errorbar(x, value, yerr=spans, **{"fmt": "o", "markersize": 4, "capsize": 2, **options})
+    places = {"x": value, "y": at, "xerr": spans} if sideways else {"x": at, "y": value, "yerr": spans}
+    axes.errorbar(**{"fmt": "o", "markersize": 4, "capsize": 2, **places, **options})
+
+
+def plot_readers(axes: Axes, row: int, pooled: Estimate, readers: Sequence[float], colour: str) -> None:
+    """A condition's figure with its interval, and faintly below it each reader's own."""
+    axes.plot(readers, row + np.linspace(0.15, 0.35, len(readers)), ".", color=colour, alpha=0.4)
+    plot_estimates(axes, [row], [pooled], sideways=True, color=colour, markersize=6)
+
+
+def legend_above(canvas: Figure, panels: Sequence[Axes], **options: Any) -> None:
+    """One key to all of `panels`, with each label once. `options` go to `legend`."""
+    keys = {label: key for one in panels for key, label in zip(*one.get_legend_handles_labels(), strict=True)}
+    style = {"loc": "outside upper center", "ncols": 6, "frameon": False, "fontsize": 8}
+    canvas.legend(keys.values(), keys, **style | options)
 
 
 def picture(canvas: Figure, caption: str, *, photographic: bool = False) -> Picture:

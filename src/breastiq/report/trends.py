@@ -1,6 +1,5 @@
 """Trend charts of any history's metrics."""
 
-import math
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -10,7 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from breastiq.history.change import Metrics
 from breastiq.history.trends import Entry, Series
 from breastiq.report.page import Picture
-from breastiq.report.style import COLOURS, figure, picture, short
+from breastiq.report.style import COLOURS, legend_above, panel_grid, picture, short
 
 # The marker and colour of each verdict. Shapes differ, so that colour is not needed.
 _MARKS = {
@@ -25,28 +24,14 @@ _LIMIT_LINES = {"warning": (":", COLOURS[4]), "failure": ("-", COLOURS[1])}
 
 def trend_picture(series: Series[Entry], names: Sequence[str], metrics: Metrics, columns: int = 4) -> Picture:
     """One chart for each of `names`, which some visit must have."""
-    columns = min(columns, len(names))
-    rows = math.ceil(len(names) / columns)
-    canvas, axes = figure(rows, columns, height_in=0.5 + 1.8 * rows)
-    for name, panel in zip(names, axes, strict=False):
+    canvas, axes = panel_grid(len(names), columns, row_in=1.8)
+    for name, panel in zip(names, axes, strict=True):
         _draw_values(panel, series, name)
         _draw_limits(panel, series, name)
         _draw_dates(panel, series)
         panel.set_title(short(metrics(name).label, 34), fontsize=9)
         panel.tick_params(labelsize=8)
-    for panel in axes[len(names) :]:
-        panel.remove()
-    labelled = {
-        name: mark for panel in axes for mark, name in zip(*panel.get_legend_handles_labels(), strict=True)
-    }
-    canvas.legend(
-        labelled.values(),
-        labelled,
-        loc="outside upper center",
-        ncols=len(labelled),
-        frameon=False,
-        fontsize=8,
-    )
+    legend_above(canvas, axes, ncols=len(_MARKS) + len(_LIMIT_LINES) + 2)
     return picture(canvas, "The dashed line is the baseline. A result outside its grey bar is flagged.")
 
 

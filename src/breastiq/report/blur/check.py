@@ -16,7 +16,7 @@ from breastiq.images.exams import hanging_place
 from breastiq.report.blur.closeup import hung_png, motion_in
 from breastiq.report.blur.overlay import MOTION_SCALE_MM, frame_for, magnitude_jpeg, overlay_jpeg
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, TableBlock, Text
-from breastiq.report.style import figure, picture, short, show_image
+from breastiq.report.style import figure, frequency_extent, picture, short, show_image
 
 Pair = tuple[ViewVerdict, ViewAnalysis]
 
@@ -157,7 +157,6 @@ def _spectra(pairs: list[Pair], settings: BlurSettings) -> list[Block]:
     for panel in axes[1:]:
         panel.set_axis_off()
     for panel, (view, analysis) in zip(axes[1:], shown, strict=False):
-        down, across = (0.5 / mm for mm in analysis.pixel_mm)
         values = analysis.by_direction.astype(np.float32)
         show_image(
             panel,
@@ -166,7 +165,7 @@ def _spectra(pairs: list[Pair], settings: BlurSettings) -> list[Block]:
             cmap="RdBu_r",
             vmin=-1.5,
             vmax=1.5,
-            extent=(-across, across, down, -down),
+            extent=frequency_extent(values.shape, analysis.pixel_mm),
         )
         panel.set(xlim=(-4, 4), ylim=(4, -4))
     caption = (

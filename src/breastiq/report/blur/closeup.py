@@ -1,7 +1,6 @@
 """A crop as a picture, with its tint apart so that a page can switch it off."""
 
 import io
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from breastiq.blur import ViewAnalysis
 from breastiq.blur.crops import Crop
 from breastiq.blur.record import TILE
-from breastiq.report.blur.overlay import HEAT_COLOURS, MOTION_SCALE_MM
+from breastiq.report.blur.overlay import hanging_side, heat_colours, stroke_ends
 
 _OPACITY = 80
 _STROKE_MM = 5.0
@@ -26,20 +25,19 @@ def motion_in(crop: Crop, heatmap: NDArray[Any]) -> float | None:
 
 def tint(crop: Crop, heatmap: NDArray[Any], pixel_mm: tuple[float, float]) -> Image.Image:
     """The overlay's colours and strokes on a clear ground, to be laid over the crop."""
-    colours = Image.new("RGBA", crop.grey.shape[::-1], (*HEAT_COLOURS[0], 0))
+    colours = Image.new("RGBA", crop.grey.shape[::-1], (*map(round, heat_colours(0)), 0))
     tiles = (heatmap - [*crop.origin, 0, 0]).tolist()
-    stops, reach = np.linspace(*MOTION_SCALE_MM, len(HEAT_COLOURS)), TILE // 4
+    reach = TILE // 4
     pen = ImageDraw.Draw(colours)
     for row, column, length_mm, _ in tiles:
-        colour = [round(np.interp(length_mm, stops, channel)) for channel in np.transpose(HEAT_COLOURS)]
+        colour = map(round, heat_colours(length_mm))
         pen.rectangle((column - reach, row - reach, column + reach, row + reach), (*colour, _OPACITY))
     colours = colours.filter(ImageFilter.BoxBlur(reach / 2))
     pen = ImageDraw.Draw(colours)
     for row, column, _, direction_deg in tiles:
         if row // (TILE // 2) % 3 == column // (TILE // 2) % 3 == 1:
-            angle = math.radians(direction_deg)
-            across, down = np.divide([math.cos(angle), math.sin(angle)], pixel_mm[::-1]) * _STROKE_MM / 2
-            pen.line((column - across, row - down, column + across, row + down), (0, 0, 0, 200), 2)
+            ends = stroke_ends(row, column, direction_deg, _STROKE_MM, pixel_mm)
+            pen.line(ends.tolist(), (0, 0, 0, 200), 2)
     return Image.fromarray(np.asarray(colours) * (crop.grey > 0)[..., None])
 
 
@@ -54,9 +52,7 @@ def outlined(analysis: ViewAnalysis, crops: list[Crop]) -> ViewAnalysis:
 
 def hung_png(picture: Image.Image, analysis: ViewAnalysis) -> bytes:
     """Mirrored where the overlay is: a left breast has its chest wall on the left."""
-    tissue = np.trim_zeros(np.count_nonzero(analysis.thumbnail, axis=0))
-    wall_on_left = tissue[: len(tissue) // 2].sum() >= tissue[(len(tissue) + 1) // 2 :].sum()
-    if analysis.header.side == ("R" if wall_on_left else "L"):
+    if hanging_side(analysis)[1]:
         picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     return png(picture)
 

@@ -3,14 +3,14 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from breastiq.base.rows import Cell, Row
+from breastiq.base.rows import Cell, Name, Row, heading
 from breastiq.blur.severity.fit import SeverityFit
 from breastiq.report.page import Banner, Block, Columns, Heading, TableBlock, Text
 from breastiq.report.style import COLOURS, figure, picture
 
 _DENSITY = {
     "table": "Volumetric density comes from the table.",
-    "images": "Volumetric density is estimated from the raw images.",
+    "images": "An index of density, from the raw images, stands in for volumetric density.",
     None: "There is no volumetric density: the table gives none, and the images allow no estimate.",
 }
 _AREAS = {1: "under 25%", 2: "under 50%", 3: "the rest"}
@@ -22,7 +22,8 @@ def blocks(result: SeverityFit) -> list[Block]:
     return [
         Heading("Blur severity model", 1),
         Banner(
-            f"On exams left out, the model's RMS error is {saved.left_out_rmse:.1f} points of 100",
+            f"On exams left out, the model's RMS error is {saved.left_out_rmse:.1f} points of 100"
+            + ", so the mean score predicts better" * bool(saved.left_out_r_squared <= 0),
             "neutral" if saved.left_out_r_squared > 0 else "bad",
         ),
         *[Text("The images are simulated.")] * result.simulated,
@@ -31,7 +32,7 @@ def blocks(result: SeverityFit) -> list[Block]:
             f"finds motion in {found} of them. {_DENSITY[result.density_from]} {result.notice}"
         ),
         TableBlock(
-            result.summary(), "Left-out figures repeat the choice of band and predictors without each exam."
+            _models(result), "Left-out figures repeat the choice of band and predictors without each exam."
         ),
         _scores(result),
         Heading("Each predictor alone"),
@@ -41,11 +42,7 @@ def blocks(result: SeverityFit) -> list[Block]:
         Heading("The models"),
         Columns(
             [
-                [
-                    TableBlock(
-                        tables["coefficients"], "Chosen by AIC. The p values do not allow for that choice."
-                    )
-                ],
+                [TableBlock(_coefficients(result), "Chosen by AIC.")],
                 [
                     TableBlock(
                         _agreement(result), "The retake AUC is that of the saved model's left-out scores."
@@ -60,18 +57,36 @@ def blocks(result: SeverityFit) -> list[Block]:
     ]
 
 
+def _models(result: SeverityFit) -> list[Row]:
+    return [
+        {**row, "predictors": ", ".join(heading(term.predictor) for term in fit.terms[1:]) or "none"}
+        for row, fit in zip(result.summary(), result.regressions.values(), strict=True)
+    ]
+
+
+def _coefficients(result: SeverityFit) -> list[Row]:
+    """Without p values, which choosing the terms on the same views makes too small."""
+    return [
+        {"model": name, "predictor": heading(term.predictor), "coefficient": term.coefficient}
+        for name, fit in result.regressions.items()
+        for term in fit.terms
+    ]
+
+
 def _univariate(result: SeverityFit) -> list[Row]:
     rows: dict[str, dict[str, Cell]] = {}
     for fit in result.univariate:
-        row = rows.setdefault(fit.predictor, {"predictor": fit.predictor})
-        row[fit.reader] = f"{fit.r_squared:.2f}{' ns' if fit.p >= 0.05 else ''}"
+        row = rows.setdefault(fit.predictor, {"predictor": heading(fit.predictor)})
+        row[Name(fit.reader)] = f"{fit.r_squared:.2f}{' ns' if fit.p >= 0.05 else ''}"
     return list(rows.values())
 
 
 def _agreement(result: SeverityFit) -> list[Row]:
     figures = {
-        **{f"readers' {name.replace('_', ' ')}": value for name, value in result.agreement.items()},
-        **{f"Spearman, area category: {name}": value for name, value in result.area_spearman.items()},
+        **{f"readers' {heading(name)}": value for name, value in result.agreement.items()},
+        **{
+            f"Spearman, area category: {heading(name)}": value for name, value in result.area_spearman.items()
+        },
         "retake AUC": result.retake_auc,
     }
     return [{"figure": name, "value": value and f"{value:.2f}"} for name, value in figures.items()]

@@ -5,14 +5,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from breastiq.blur import ViewAnalysis, ViewVerdict
 from breastiq.blur.record import TILE
 
 MOTION_SCALE_MM = (0.3, 2.0)
-HEAT_COLOURS = ((255, 225, 60), (255, 120, 0), (220, 0, 60))
+_HEAT_COLOURS = ((255, 225, 60), (255, 120, 0), (220, 0, 60))
 
 _OPACITY = 0.5
 _STROKE_EVERY_MM, _STROKE_MM = 17.0, 9.0
@@ -55,6 +55,29 @@ def frame_for(analyses: list[ViewAnalysis]) -> tuple[float, float]:
     return float(height + 2 * _BORDER_MM), float(width + _BORDER_MM)
 
 
+def heat_colours(values: ArrayLike, scale: tuple[float, float] = MOTION_SCALE_MM) -> NDArray[np.float64]:
+    """(..., 3) colours, from yellow to red over `scale`."""
+    stops = np.linspace(*scale, len(_HEAT_COLOURS))
+    return np.stack([np.interp(np.asarray(values), stops, own) for own in np.transpose(_HEAT_COLOURS)], -1)
+
+
+def stroke_ends(
+    row: float, column: float, direction_deg: float, length_mm: float, pixel_mm: tuple[float, float]
+) -> NDArray[np.float64]:
+    """The (x, y, x, y) in pixels of a stroke along a tile's motion."""
+    angle = math.radians(direction_deg)
+    half = np.divide([math.cos(angle), math.sin(angle)], pixel_mm[::-1]) * length_mm / 2
+    return np.ravel(np.add([column, row], [-half, half]))
+
+
+def hanging_side(analysis: ViewAnalysis) -> tuple[str, bool]:
+    """The side on which the chest wall is hung, and whether the stored image must be mirrored for that."""
+    tissue = np.trim_zeros(np.count_nonzero(analysis.thumbnail, axis=0))
+    stored = "L" if tissue[: len(tissue) // 2].sum() >= tissue[(len(tissue) + 1) // 2 :].sum() else "R"
+    side = analysis.header.side or stored
+    return side, side != stored
+
+
 def _coloured(analysis: ViewAnalysis, values: NDArray[Any], scale: tuple[float, float]) -> Image.Image:
     """The thumbnail, tinted where a tile's value is above zero."""
     grey = analysis.thumbnail if analysis.thumbnail.size else np.zeros((1, 1), np.uint8)
@@ -62,9 +85,7 @@ def _coloured(analysis: ViewAnalysis, values: NDArray[Any], scale: tuple[float, 
     if values.any():
         marked, level = (_spread(analysis, field) for field in (values > 0, values))
         cover = np.maximum(_spread(analysis, np.ones(len(values))), 1e-3)
-        stops = np.linspace(*scale, len(HEAT_COLOURS))
-        level /= np.maximum(marked, 1e-3)
-        tint = np.stack([np.interp(level, stops, channel) for channel in np.transpose(HEAT_COLOURS)], axis=2)
+        tint = heat_colours(level / np.maximum(marked, 1e-3), scale)
         opacity = (_OPACITY * marked / cover * np.minimum(4 * cover, 1) * (grey > 0))[..., None]
         colours += opacity * (tint - colours)
     return Image.fromarray(colours.astype(np.uint8))
@@ -88,23 +109,18 @@ def _spread(analysis: ViewAnalysis, values: NDArray[Any]) -> NDArray[np.float32]
 def _draw_strokes(picture: Image.Image, analysis: ViewAnalysis, heatmap: NDArray[Any]) -> None:
     pen = ImageDraw.Draw(picture)
     for row, column, _, direction_deg in heatmap.tolist():
-        row_mm, column_mm = analysis.pixel_mm
-        every = max(1, round(_STROKE_EVERY_MM / (row_mm * TILE / 2)))
+        every = max(1, round(_STROKE_EVERY_MM / (analysis.pixel_mm[0] * TILE / 2)))
         if row // (TILE // 2) % every == column // (TILE // 2) % every == 0:
-            angle = math.radians(direction_deg)
-            half = np.array([math.cos(angle) / column_mm, math.sin(angle) / row_mm]) * _STROKE_MM / 2
-            ends = (np.array([column, row]) + np.stack([half, -half])) / analysis.thumbnail_step
-            pen.line(ends.ravel().tolist(), fill=(0, 0, 0), width=2)
+            ends = stroke_ends(row, column, direction_deg, _STROKE_MM, analysis.pixel_mm)
+            pen.line((ends / analysis.thumbnail_step).tolist(), fill=(0, 0, 0), width=2)
 
 
 def _hung(picture: Image.Image, analysis: ViewAnalysis, frame_mm: tuple[float, float] | None) -> bytes:
     height_mm, width_mm = frame_mm or frame_for([analysis])
     if box := picture.getbbox():
         picture = picture.crop(box)
-        tissue = np.asarray(picture).any(axis=2).sum(axis=0)
-        wall_on_left = tissue[: len(tissue) // 2].sum() >= tissue[(len(tissue) + 1) // 2 :].sum()
-        side = analysis.header.side or ("L" if wall_on_left else "R")
-        if wall_on_left != (side == "L"):
+        side, mirrored = hanging_side(analysis)
+        if mirrored:
             picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         row_mm, column_mm = np.multiply(analysis.pixel_mm, analysis.thumbnail_step)
         canvas = Image.new("RGB", (round(width_mm / column_mm), round(height_mm / row_mm)))

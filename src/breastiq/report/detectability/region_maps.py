@@ -26,8 +26,9 @@ def placement_picture(placements: Sequence[RegionMap], colours: Sequence[str], c
             high = min(high, 2 * tissue.max())
         inverted = raw or placement.source.file.header.inverted
         name = short(placement.source.file.name, 26)
-        show_image(panel, values, name, cmap="gray_r" if inverted else "gray", vmin=low, vmax=high)
-        boxes = (placement.origins[:, None] + _CORNERS * placement.size)[..., ::-1] / step
+        grey, aspect = "gray_r" if inverted else "gray", np.divide(*placement.pixel_mm)
+        show_image(panel, values, name, cmap=grey, vmin=low, vmax=high, aspect=aspect)
+        boxes = (placement.origins[:, None] + _CORNERS * placement.size - 0.5)[..., ::-1] / step
         panel.add_collection(
             PolyCollection(list(boxes), facecolors="none", edgecolors=colours, linewidths=0.7)
         )

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from breastiq.detectability.spectrum.job import SpectrumResult
 from breastiq.report.detectability.region_maps import placement_picture
 from breastiq.report.page import Banner, Block, Heading, TableBlock, Text
-from breastiq.report.style import COLOURS, figure, picture
+from breastiq.report.style import COLOURS, figure, frequency_extent, picture
 
 _MOST_CURVES = 40
 
@@ -58,8 +58,9 @@ def _plot_radial(axes: Axes, result: SpectrumResult) -> None:
 
 
 def _plot_plane(axes: Axes, result: SpectrumResult) -> None:
-    down, across = (0.5 / side for side in result.periodogram.spacing_mm)
     logs = np.log10(np.maximum(result.power_2d, 1e-12 * result.power_2d.max()))
-    shown = axes.imshow(logs, cmap="magma", extent=(-across, across, down, -down))
+    shown = axes.imshow(
+        logs, cmap="magma", extent=frequency_extent(logs.shape, result.periodogram.spacing_mm)
+    )
     axes.figure.colorbar(shown, ax=axes, label="log₁₀ power", shrink=0.8)
     axes.set(xlabel="Along a row (cycles/mm)", ylabel="Along a column (cycles/mm)")

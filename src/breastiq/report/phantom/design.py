@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from breastiq.base.rows import Cell, Row
+from breastiq.base.rows import Cell, Name, Row
 from breastiq.observers.fitting import HumanMatch
 from breastiq.phantom.design.result import ChannelStudy, DesignCandidate, PhantomDesign
 from breastiq.report.page import Banner, Block, Heading, TableBlock, Text
@@ -74,7 +74,7 @@ def _channels(result: PhantomDesign, tuning: ChannelStudy) -> Iterator[Block]:
 def candidates(found: Sequence[DesignCandidate], heading: str, table: str) -> Iterator[TableBlock]:
     """The criteria of each candidate, if readers' scores gave any."""
     rows = [
-        dict[str, Cell]({heading: one.label + " - chosen" * one.chosen})
+        dict[str, Cell]({heading: figures.label(one) + " - chosen" * one.chosen})
         | _criteria(one.match)
         | {"on the choosing scans": one.chosen_match.acceptable if one.chosen_match else None}
         for one in found
@@ -94,7 +94,10 @@ def _criteria(match: HumanMatch) -> dict[str, Cell]:
 
 
 def _by_target(result: PhantomDesign, label: str, cells: Sequence[Cell]) -> dict[str, Cell]:
-    return {"": label, **{target.name: cell for target, cell in zip(result.targets, cells, strict=True)}}
+    return {
+        "": label,
+        **{Name(target.name): cell for target, cell in zip(result.targets, cells, strict=True)},
+    }
 
 
 def _training(result: PhantomDesign) -> TableBlock:

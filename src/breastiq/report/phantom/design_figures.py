@@ -6,18 +6,41 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter
 
 from breastiq.base.estimate import Estimate
-from breastiq.phantom.design.result import ChannelStudy, Course, DoseLevel, PhantomDesign
+from breastiq.phantom.design.result import ChannelStudy, Course, DesignCandidate, DoseLevel, PhantomDesign
 from breastiq.report.page import Picture
-from breastiq.report.style import COLOURS, figure, picture, plot_estimates, short, show_image
+from breastiq.report.style import (
+    COLOURS,
+    figure,
+    legend_above,
+    panel_grid,
+    picture,
+    plot_estimates,
+    short,
+    show_image,
+)
+from breastiq.stats.psychometric import CHANCE
 
-PC = "Proportion correct"
+_PC = "Proportion correct"
 _RANGE = (0, 1.03)
 _PANELS_IN_A_ROW = 5
 _LOG_PARAMETERS = ("t_w", "sigma_u")
+_PARAMETERS = {
+    "t_w": "width tw",
+    "t_f": "frequency tf",
+    "theta_deg": "angle θ (°)",
+    "sigma0": "first width \N{GREEK SMALL LETTER SIGMA}₀",
+    "alpha": "ratio \N{GREEK SMALL LETTER ALPHA}",
+    "q": "bandwidth Q",
+    "sigma_u": "width \N{GREEK SMALL LETTER SIGMA}u",
+}
+
+
+def label(candidate: DesignCandidate) -> str:
+    values = ", ".join(f"{_PARAMETERS[name]} {value:g}" for name, value in candidate.parameters.items())
+    return f"{candidate.name}: {values}" if values else candidate.name
 
 
 def families(design: PhantomDesign, tuning: ChannelStudy) -> Picture:
@@ -28,9 +51,12 @@ def families(design: PhantomDesign, tuning: ChannelStudy) -> Picture:
         else:
             plot_estimates(axes, _diameters(design), family.pc)
             axes.set(xlabel="Diameter (mm)", ylim=_RANGE)
-        axes.set_title(family.label, fontsize=9, fontweight="bold" if family.chosen else "normal")
-    panels[0].set_ylabel(f"{PC}, observer")
-    return picture(canvas, "Each kind of channels, with 95% intervals by scan (Figure 6).")
+        axes.set_title(
+            label(family).replace(": ", "\n"), fontsize=9, fontweight="bold" if family.chosen else "normal"
+        )
+    panels[0].set_ylabel(f"{_PC}, observer")
+    across = f", and the {design.readers}' standard errors" * bool(tuning.families[0].match)
+    return picture(canvas, f"Each kind of channels, with 95% intervals by scan{across} (Figure 6).")
 
 
 def parameters(design: PhantomDesign, tuning: ChannelStudy) -> Picture:
@@ -38,12 +64,12 @@ def parameters(design: PhantomDesign, tuning: ChannelStudy) -> Picture:
     for axes, curve in zip(panels, tuning.curves, strict=False):
         axes.plot(curve.values, curve.pc, ".-", linewidth=1)
         axes.axvline(curve.held, color="grey", linestyle="--", linewidth=1)
-        axes.set(xlabel=f"{curve.channels}: {curve.parameter}", ylim=_RANGE)
+        axes.set(xlabel=f"{curve.channels}: {_PARAMETERS[curve.parameter]}", ylim=_RANGE)
         if curve.parameter in _LOG_PARAMETERS:
             axes.set_xscale("log")
             axes.xaxis.set(major_formatter=LogFormatter(), minor_formatter=NullFormatter())
     for axes in panels[::4]:
-        axes.set_ylabel(PC)
+        axes.set_ylabel(_PC)
     panels[-1].set_axis_off()
     names = [short(target.name) for target in design.targets]
     panels[-1].legend(panels[0].lines[: len(names)], names, frameon=False, loc="center")
@@ -74,9 +100,9 @@ def signals(design: PhantomDesign) -> Picture:
         axes.bar(places, [pc.value for pc in scores], width, color=colour, label=short(target.name))
         plot_estimates(axes, places, scores, fmt="none", ecolor="black", elinewidth=0.6, capsize=0)
     names += [one.name.replace("-", "\n") for one in ranked]
-    axes.axhline(0.25, color="grey", linestyle=":")
-    axes.set(xticks=range(len(names)), xticklabels=names, ylabel=PC, ylim=_RANGE)
-    _legend(canvas, axes)
+    axes.axhline(CHANCE, color="grey", linestyle=":")
+    axes.set(xticks=range(len(names)), xticklabels=names, ylabel=_PC, ylim=_RANGE)
+    legend_above(canvas, [axes])
     return picture(canvas, "Scores with each expected signal. The dotted line is chance (Figure 8).")
 
 
@@ -99,20 +125,16 @@ def bias(design: PhantomDesign) -> Picture:
 def _courses(
     design: PhantomDesign, lines: Sequence[tuple[str, Sequence[int], Sequence[Course]]], x: str, caption: str
 ) -> Picture:
-    count = len(design.targets)
-    rows, columns = -(-count // _PANELS_IN_A_ROW), min(count, _PANELS_IN_A_ROW)
-    canvas, panels = figure(rows, columns, height_in=0.5 + 2.4 * rows, sharey=True)
-    for index, (axes, target) in enumerate(zip(panels, design.targets, strict=False)):
+    canvas, panels = panel_grid(len(design.targets), _PANELS_IN_A_ROW, row_in=2.4, sharey=True)
+    for index, (axes, target) in enumerate(zip(panels, design.targets, strict=True)):
         for name, steps, courses in lines:
             course = courses[index]
             colour = axes.plot(steps, course.pc, label=name)[0].get_color()
             axes.axhspan(course.band.low, course.band.high, color=colour, alpha=0.1, linewidth=0)
             axes.axvline(course.limit, color=colour, linestyle="--", linewidth=0.8)
         axes.set(title=short(target.name, 16), xlabel=x, ylim=_RANGE)
-    for axes in panels[count:]:
-        axes.set_axis_off()
-    panels[0].set_ylabel(PC)
-    _legend(canvas, panels[0])
+    panels[0].set_ylabel(_PC)
+    legend_above(canvas, panels)
     return picture(canvas, caption)
 
 
@@ -132,7 +154,7 @@ def reproducibility(design: PhantomDesign) -> Picture:
                 )
         axes.set(title=title, ylim=_RANGE, xlabel="Diameter (mm)")
         axes.set_xticks(range(len(side)), [f"{diameter:g}" for diameter in _diameters(design)])
-    panels[0].set_ylabel(PC)
+    panels[0].set_ylabel(_PC)
     return picture(canvas, "Each set of scans, with the mean and the standard deviation (Figure 11).")
 
 
@@ -154,11 +176,10 @@ def doses(design: PhantomDesign) -> Picture:
         human = np.array([level.human[index] for level in design.doses], dtype=float)
         axes.plot(shifted, human, "x:", color=colour)
     axes.set(xticks=places, xticklabels=[level.dose for level in design.doses], ylim=_RANGE)
-    panels[0].set_ylabel(f"{PC}, observer")
-    _legend(canvas, axes)
-    return picture(
-        canvas, f"The observer at each dose{f'; crosses are the {design.readers}' * bool(read)} (Figure 12)."
-    )
+    panels[0].set_ylabel(f"{_PC}, observer")
+    legend_above(canvas, [axes])
+    readers = f"; crosses are the {design.readers}, and sideways bars their standard errors"
+    return picture(canvas, f"The observer at each dose{readers * bool(read)} (Figure 12).")
 
 
 def _against_readers(
@@ -174,12 +195,8 @@ def _against_readers(
         elinewidth=0.8,
         **style,
     )
-    axes.set(xlabel=f"{PC}, {design.readers}", xlim=_RANGE, ylim=_RANGE)
+    axes.set(xlabel=f"{_PC}, {design.readers}", xlim=_RANGE, ylim=_RANGE)
 
 
 def _diameters(design: PhantomDesign) -> list[float]:
     return [target.diameter_mm for target in design.targets]
-
-
-def _legend(canvas: Figure, axes: Axes) -> None:
-    canvas.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)

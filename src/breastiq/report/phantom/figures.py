@@ -11,7 +11,7 @@ from breastiq.phantom.registration.pose import Registration
 from breastiq.phantom.score.result import GroupScore, ScanStatus
 from breastiq.regions.layout import Layout
 from breastiq.report.page import Picture
-from breastiq.report.style import COLOURS, figure, picture, plot_estimates, short, show_image
+from breastiq.report.style import COLOURS, figure, panel_grid, picture, plot_estimates, short, show_image
 from breastiq.stats.psychometric import CHANCE, THRESHOLD_PC, psychometric
 
 KIND_NAMES = {"mass": "Masses", "spiculated": "Spiculated masses", "calcifications": "Calcifications"}
@@ -154,13 +154,9 @@ def dose_response(groups: Sequence[GroupScore]) -> Picture:
     for kind in kinds:
         if len(found := [each for group in groups if (each := group.thresholds[kind])]) == len(groups):
             charts.append(("threshold (mm)", kind, found))
-    columns = min(len(charts), 4)
-    rows = -(-len(charts) // columns)
-    canvas, panels = figure(rows, columns, height_in=2.6 * rows, width_in=min(10, 1.5 + 3 * columns))
-    for panel, (label, kind, estimates) in zip(panels, charts, strict=False):
+    canvas, panels = panel_grid(len(charts), 4, row_in=2.3, width_in=min(10, 1.5 + 3 * len(charts)))
+    for panel, (label, kind, estimates) in zip(panels, charts, strict=True):
         plot_estimates(panel, range(len(groups)), estimates)
         panel.set(title=KIND_NAMES[kind], ylabel=label, xlim=(-0.5, len(groups) - 0.5))
         panel.set_xticks(range(len(groups)), [short(group.dose, 14) for group in groups])
-    for panel in panels[len(charts) :]:
-        panel.remove()
     return picture(canvas, "Mean d', and the thresholds that every dose brackets, with 95% intervals.")

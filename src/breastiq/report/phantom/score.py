@@ -16,9 +16,7 @@ from breastiq.report.page import Banner, Block, Heading, PageBreak, TableBlock, 
 from breastiq.report.phantom import figures
 from breastiq.report.phantom.signing import breach_advice, caution_lines, record_table, signature
 
-_MOST_CURVES = 6
-MAX_OVERLAYS = 60
-MAX_REJECTION_PICTURES = 6
+_MOST_CURVES, _MOST_OVERLAYS, _MOST_REJECTIONS = 6, 60, 6
 
 
 def blocks(result: PhantomScore) -> list[Block]:
@@ -59,7 +57,7 @@ def _front(result: PhantomScore) -> Iterator[Block]:
             "Limits": limits or "none set",
         }
     )
-    yield from caution_lines([text for text in _cautions(scored) if text != advice])
+    yield from caution_lines([text for text in _cautions(result) if text != advice])
     yield signature()
     yield from findings(result)
     if measured := [group for group in scored if group.quality]:
@@ -71,14 +69,21 @@ def _front(result: PhantomScore) -> Iterator[Block]:
     yield from (figures.curves(scored[part]) for part in slices(len(scored), _MOST_CURVES))
 
 
-def _cautions(groups: Sequence[GroupScore]) -> list[str]:
+def _cautions(result: PhantomScore) -> list[str]:
     """Every group's gravest comes before any group's next."""
+    groups = [group for group in result.groups if group.targets]
+    # A visit whose other groups pass has not passed.
+    unscored = [
+        f"{group.name} could not be scored, so this verdict leaves it out. Its scans are listed below."
+        for group in result.groups
+        if groups and not group.targets
+    ]
     ranked = [
         (rank, f"{group.name}: {text}" if len(groups) > 1 else text)
         for group in groups
         for rank, text in enumerate(group.warnings)
     ]
-    return [*idle_warnings(groups), *(text for _, text in sorted(ranked))]
+    return [*unscored, *idle_warnings(groups), *(text for _, text in sorted(ranked))]
 
 
 def _plus_minus(measure: Measure | None) -> str:
@@ -100,7 +105,7 @@ def _verdict(result: PhantomScore) -> tuple[Banner, str]:
         return Banner("The scans show an artefact.", "bad"), artefacts[0]
     if breaches:
         return Banner(f"Warning: {broken}.", "caution"), repeat
-    if cautions := _cautions(scored):
+    if cautions := _cautions(result):
         return Banner("Scored, with cautions.", "caution"), cautions[0]
     advice = "Add the result to the system's history, which compares it with the baseline."
     if any(group.limits for group in scored):
@@ -174,7 +179,7 @@ def _group(group: GroupScore, layout: Layout) -> Iterator[Block]:
         )
     if group.mean_images:
         yield figures.mean_images(group, layout)
-    if shown := [scan for scan in group.scans if scan.overlay and scan.registration][:MAX_OVERLAYS]:
+    if shown := [scan for scan in group.scans if scan.overlay and scan.registration][:_MOST_OVERLAYS]:
         yield figures.registrations(shown, layout)
     yield TableBlock(
         [
@@ -195,11 +200,7 @@ def _group(group: GroupScore, layout: Layout) -> Iterator[Block]:
     for scan in group.scans:
         if scan.reason:
             yield from (Heading(f"Rejected: {scan.source}", 3), Text(scan.reason))
-            if (
-                scan.overlay
-                and not scan.registration
-                and (pictures := pictures + 1) <= MAX_REJECTION_PICTURES
-            ):
+            if scan.overlay and not scan.registration and (pictures := pictures + 1) <= _MOST_REJECTIONS:
                 yield figures.rejection(scan, scan.overlay, layout)
             elif scan.overlay and not scan.registration:
                 yield figures.registrations([scan], layout)
