@@ -96,7 +96,7 @@ def plot_readers(axes: Axes, row: int, pooled: Estimate, readers: Sequence[float
 def legend_above(canvas: Figure, panels: Sequence[Axes], **options: Any) -> None:
     """One key to all of `panels`, with each label once. `options` go to `legend`."""
     keys = {label: key for one in panels for key, label in zip(*one.get_legend_handles_labels(), strict=True)}
-    style = {"loc": "outside upper center", "ncols": 6, "frameon": False, "fontsize": 8}
+    style: dict[str, Any] = {"loc": "outside upper center", "ncols": 6, "frameon": False, "fontsize": 8}
     canvas.legend(keys.values(), keys, **style | options)
 
 
