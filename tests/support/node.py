@@ -2,12 +2,10 @@
 
 import itertools
 import json
-import os
 import random
 import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -33,10 +31,9 @@ _NUMBERS = itertools.count(1)
 
 
 def dcmtk(name):
-    """pynetdicom installs scripts of the same names beside Python."""
-    own = os.path.normcase(sysconfig.get_path("scripts"))
-    folders = [folder for folder in os.get_exec_path() if os.path.normcase(folder) != own]
-    return shutil.which(name, path=os.pathsep.join(folders))
+    """pynetdicom has programs of the same names, so this one is taken from beside one that only DCMTK has."""
+    own = shutil.which("dcmsend")
+    return own and shutil.which(name, path=Path(own).resolve().parent)
 
 
 @contextmanager
