@@ -63,7 +63,7 @@ def test_a_lesion_replaces_the_tissue_at_the_centre(kind, voxels):
     anatomy = Anatomy(voxels=voxels)
     insertion = Insertion(CentralLesion(kind=kind, attenuation_per_mm=0.05), anatomy)
     breast = Breasts(anatomy).draw(generator(2))
-    tissue, change = breast.values[insertion.cube], insertion.change(breast).values
+    tissue, change = breast.values[insertion.cube], insertion.change(breast.values[insertion.cube]).values
     filled = change / (0.05 - tissue)
     volume = filled.sum() * 0.16**3 / (4 / 3 * np.pi)
     assert 1.0 < volume < 1.5 if kind == "spiculated" else volume == pytest.approx(1, abs=0.02)

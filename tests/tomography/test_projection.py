@@ -35,6 +35,17 @@ def test_thick_planes_of_voxels_as_small_as_the_pixels_match_siddon(travel):
         assert_close(tomography.project(volume, geometry), siddon(volume, geometry), 1e-5)
 
 
+@pytest.mark.parametrize("layers", [16, 40, 70, 120])
+@pytest.mark.parametrize("mask", [False, True])
+def test_a_tall_volume_in_a_wide_cone_matches_siddon(layers, mask):
+    geometry = scan(
+        source_to_axis_mm=22, source_to_detector_mm=45, views=5, detector_shape=(23, 9), pixel_mm=2
+    )
+    values = np.random.default_rng(0).random((layers, 21, 18), "f4")
+    volume = Volume(values > 0.5 if mask else values, (0.15, 0.4, 0.4), (1, 0, 0))
+    assert_close(tomography.project(volume, geometry), siddon(volume, geometry), 1e-5)
+
+
 def test_rays_in_voxel_faces_are_counted_once():
     geometry = scan(views=8, detector_shape=(9, 9), offset_px=0, pixel_mm=2.0)
     projections = tomography.project(Volume(np.ones((8, 8, 8)), 1.0), geometry)

@@ -6,7 +6,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from breastiq import tomography
 from breastiq.base.threads import serial
 from breastiq.tomography import FdkPlan, Filter, Grid
-from breastiq.tomography.cpu import backproject, symmetric
 from breastiq.tomography.filters import LineFilter
 
 
@@ -29,37 +28,9 @@ def test_fdk_matches_the_textbook_up_to_and_past_the_detectors_edges(kind):
         assert_close(fdk_on(grid, data, geometry), textbook_fdk(data, geometry, grid), 1e-5)
 
 
-@pytest.mark.parametrize(
-    ("shape", "changes"),
-    [
-        ((16, 20, 20), {}),
-        ((9, 17, 17), {"arc_deg": -360}),
-        ((61, 35, 35), {"offset_px": (1.5, 0.3)}),
-        ((8, 1, 1), {}),
-    ],
-)
-def test_the_symmetric_path_matches_the_textbook(shape, changes, monkeypatch):
-    monkeypatch.setattr(symmetric, "_FEWEST_UPDATES", 0)
-    monkeypatch.setattr(backproject, "_add_any", None)
-    geometry, grid = scan(views=12, detector_shape=(20, 23), start_deg=7, **changes), Grid(shape, 0.15)
-    assert_close(fdk_on(grid, noise(geometry), geometry), textbook_fdk(noise(geometry), geometry, grid), 1e-5)
-
-
-@pytest.mark.parametrize(
-    ("centre", "changes"),
-    [
-        ((0.01, 0, 0), {}),
-        ((0, 0.01, 0), {}),
-        ((0, 0, 0), {"offset_px": (0.2, 0)}),
-        ((0, 0, 0), {"views": 14}),
-    ],
-)
-def test_a_broken_symmetry_is_noticed(centre, changes, monkeypatch):
-    monkeypatch.setattr(symmetric, "_FEWEST_UPDATES", 0)
-    geometry, grid = (
-        scan(**{"views": 12, "detector_shape": (20, 23), **changes}),
-        Grid((16,) * 3, 0.15, centre),
-    )
+@pytest.mark.parametrize("shape", [(61, 35, 35), (1, 70, 131), (8, 1, 1)])
+def test_grids_of_several_tiles_match_the_textbook(shape):
+    geometry, grid = scan(views=12, detector_shape=(20, 23), offset_px=(1.5, 0.3)), Grid(shape, 0.15)
     assert_close(fdk_on(grid, noise(geometry), geometry), textbook_fdk(noise(geometry), geometry, grid), 1e-5)
 
 
@@ -147,6 +118,18 @@ def test_planes_are_those_of_the_volume(axis):
     )
     expected = np.moveaxis(volume, "zyx".index(axis), 0)[[6, 0]]
     assert_close(np.array([plane.values for plane in planes]), expected, 1e-5)
+
+
+@pytest.mark.parametrize("interpolation", ["fourier", "fourier-2d"])
+@pytest.mark.parametrize("offset_px", [0.25, 6.3])
+def test_a_plane_that_is_filtered_at_its_own_lines_is_that_of_the_volume(interpolation, offset_px):
+    """The plane overhangs the detector. The volume has too many lines to be filtered in that way."""
+    geometry = scan(views=14, detector_shape=(20, 24), offset_px=offset_px)
+    plane, volume = (Grid((25, size, 31), 0.25) for size in (1, 31))
+    plan = FdkPlan(geometry, [plane], [Filter("hann", interpolation)])
+    assert all(step.batches[0].positions is not None for step in plan._steps)
+    expected = fdk_on(volume, noise(geometry), geometry, window="hann", interpolation=interpolation)
+    assert_close(plan.reconstruct(noise(geometry))[0][0], expected[:, 15:16], 1e-5)
 
 
 def filtered(spec, line, *, by_matrix):

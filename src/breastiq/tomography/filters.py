@@ -12,6 +12,7 @@ from scipy import fft
 from breastiq.base.errors import InputError, choose
 from breastiq.base.threads import blocks, thread_map
 from breastiq.tomography.checks import counts, numbers
+from breastiq.tomography.cpu.interpolation import interpolate_rows
 from breastiq.tomography.geometry import Geometry, Upright
 from breastiq.tomography.sampling import SPARE, ViewBatch
 from breastiq.tomography.weights import RayWeights
@@ -113,6 +114,10 @@ class LineFilter:
         elif kept:
             target[...] = self._by_transform(lines, kept)
 
+    def matrix_at(self, positions: NDArray[Any], out: NDArray[Any]) -> None:
+        """Set `out` (position, length) to what filters a line and interpolates between its samples."""
+        interpolate_rows(self._matrix, positions - self.samples.start, out)
+
     @cached_property
     def _matrix(self) -> NDArray[Any]:
         return self._by_transform(np.eye(self.length, dtype=np.float32), self.samples)
@@ -157,33 +162,61 @@ class FilterBank:
             return slice(0, self.across.length)
         return slice(max(batch.across.start, 0), max(min(batch.across.stop, self.across.length), 0))
 
+    def by_matrix(self, samples: int, across: int) -> bool:
+        return self.along[0].matrix_is_quicker(samples, self._views * across)
+
     def apply(self, lines: NDArray[Any], batch: ViewBatch) -> NDArray[Any]:
         """From the batch's `pixels_read` (view, along, across) to what the kernels take: a flat array of
         (filter, along, view, across), and some spare floats."""
         flat = np.empty(len(self.along) * batch.size + SPARE, np.float32)
         flat[-SPARE:] = 0
-        filtered, first = flat[:-SPARE].reshape(len(self.along), len(batch.along), -1), self.along[0]
-        by_matrix = first.matrix_is_quicker(len(batch.along), self._views * len(batch.across))
+        filtered = flat[:-SPARE].reshape(len(self.along), len(batch.along), len(lines), -1)
+        weighted = self._weigh(lines, batch)
+        if batch.positions is None:
+            self._filter(
+                weighted.reshape(len(weighted), -1), batch, filtered.reshape(*filtered.shape[:2], -1)
+            )
+        else:
+            self._filter_at(weighted, batch.positions, filtered)
+        return flat
+
+    def _filter(self, weighted: NDArray[Any], batch: ViewBatch, filtered: NDArray[Any]) -> None:
+        by_matrix, first = self.by_matrix(len(batch.along), len(batch.across)), self.along[0]
 
         def apply(part: slice) -> None:
             for line, out in zip(self.along, filtered, strict=True):
                 line.apply(weighted[:, part], batch.along, out[:, part], by_matrix=by_matrix)
 
-        weighted = self._weigh(lines, batch)
         floats = first.length if by_matrix else first.padded * first.fold
         thread_map(apply, self._parts(weighted.shape[1], floats))
-        return flat
+
+    def _filter_at(self, weighted: NDArray[Any], positions: NDArray[Any], filtered: NDArray[Any]) -> None:
+        filtered[:, -1] = 0
+
+        def apply(views: slice) -> None:
+            matrices = np.empty((*positions[views].shape, len(weighted)), np.float32)
+            for line, out in zip(self.along, filtered, strict=True):
+                line.matrix_at(positions[views].ravel(), matrices.reshape(-1, len(weighted)))
+                np.matmul(matrices, weighted[:, views].swapaxes(0, 1), out=out[:-1, views].swapaxes(0, 1))
+
+        thread_map(apply, self._parts(len(positions), 2 * positions.shape[1] * len(weighted)))
 
     def _weigh(self, lines: NDArray[Any], batch: ViewBatch) -> NDArray[Any]:
-        """Weighted lines (along, view * across), resampled across the detector."""
+        """Weighted lines (along, view, across), resampled across the detector.
+
+        They keep the projections' order in memory, since a product of matrices transposes for nothing.
+        """
         read, across = self.pixels_read(batch), self.across
-        weighted = np.zeros((lines.shape[1], len(lines), len(batch.across)), np.float32)
+        kept = slice(read.start - batch.across.start, read.stop - batch.across.start)
+        shape, by_rows = (lines.shape[1], len(lines), len(batch.across)), self._weights.along_rows
+        weighted = np.empty((*shape[1:], shape[0]) if by_rows else shape, np.float32)
+        weighted = weighted.transpose(2, 0, 1) if by_rows else weighted
 
         def weigh(part: slice) -> None:
             views = slice(batch.views.start + part.start, batch.views.start + part.stop)
             weights, target = self._weights.of(views, read), weighted[:, part].transpose(1, 0, 2)
             if across.fold == 1:
-                kept = slice(read.start - batch.across.start, read.stop - batch.across.start)
+                target[..., : kept.start] = target[..., kept.stop :] = 0
                 np.multiply(lines[part], weights, out=target[..., kept])
                 return
             coarse = (lines[part] * weights).reshape(-1, across.length).T
@@ -193,7 +226,7 @@ class FilterBank:
             target[...] = fine.T.reshape(target.shape)
 
         thread_map(weigh, self._parts(len(lines), weighted[:, 0].size))
-        return weighted.reshape(len(weighted), -1)
+        return weighted
 
     def _parts(self, count: int, floats_each: int) -> list[slice]:
         """Pieces that fit a core's cache."""

@@ -11,7 +11,7 @@ from breastiq.base.errors import InputError
 from breastiq.base.memory import require_memory
 from breastiq.images.pixels import Spacing, Volume
 from breastiq.tomography.checks import finite_floats
-from breastiq.tomography.cpu.lanes import LANES
+from breastiq.tomography.cpu.lanes import RUN
 from breastiq.tomography.cpu.tracing import Tracer, whole_lanes
 from breastiq.tomography.geometry import Geometry, Upright, pixel_bounds
 from breastiq.tomography.grid import Grid, placed_grid
@@ -62,7 +62,7 @@ class RayGrid:
         sides, axes = list(upright.detector_order), list(upright.volume_order)
         row_stride, (*sheet, length) = geometry.detector_shape[1], (grid.shape[axis] for axis in axes)
         self.geometry, self.grid, self._axes = geometry, grid, axes
-        self.packed_shape = (*sheet, length + -length % LANES)
+        self.packed_shape = (*sheet, length + -length % RUN)
         rays = np.ascontiguousarray(_in_voxels(geometry, grid)[:, [*sides, 2, 3]][..., axes])
         layers_per_pixel = rays[:, 1, 2]
         self.tracer = Tracer(
@@ -79,7 +79,10 @@ class RayGrid:
         """May be a view of `values`."""
         if np.shape(values) != self.grid.shape:
             raise InputError(f"The volume's shape is {np.shape(values)}, and the grid's {self.grid.shape}.")
-        return whole_lanes(finite_floats("volume", np.asarray(values)).transpose(self._axes))
+        values = np.asarray(values)
+        # Reading the voxels is most of the work, and a mask's take a byte each.
+        values = values.view(np.uint8) if values.dtype == bool else finite_floats("volume", values)
+        return whole_lanes(values.transpose(self._axes))
 
     def unpack(self, packed: NDArray[Any]) -> NDArray[Any]:
         return packed[..., : self.tracer.length].transpose(np.argsort(self._axes)).copy()

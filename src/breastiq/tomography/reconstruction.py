@@ -101,12 +101,19 @@ class FdkPlan:
         for group in [list(everything)] if shared else [[index] for index in everything]:
             output = 4 * len(bank.along) * sum(math.prod(self.grids[index].shape) for index in group)
             along, across = self._window(bank, group, slice(None))
-            per_view = 4 * len(across) * (len(bank.along) * len(along) + bank.along[0].length)
+            *sheet, length = self._targets[group[0]].shape
+            # One plane along the upright axis reads few of a finely sampled line's values.
+            lines = math.prod(sheet)
+            own = len(group) == 1 < length and 2 * lines < len(along) and bank.by_matrix(lines, len(across))
+            per_view = (
+                4 * len(across) * (len(bank.along) * (lines if own else len(along)) + bank.along[0].length)
+            )
             require_memory(per_view, "Filtering one view", "Use a smaller fold or grid.")
             count = math.ceil(views * per_view / batch_bytes(output))
             for part in blocks(views, math.ceil(views / count)):
                 window = (part, *self._window(bank, group, part), bank.folds, bank.across.samples[-1])
-                yield _Step(bank, outputs, group, [self._targets[index].batch(*window) for index in group])
+                batches = [self._targets[index].batch(*window) for index in group]
+                yield _Step(bank, outputs, group, [batches[0].with_own_lines()] if own else batches)
 
     def _lines(self, projections: NDArray[Any]) -> NDArray[Any]:
         """The part of the projections that is read, as (view, along, across)."""

@@ -1,7 +1,7 @@
 """Which filtered samples a grid reads, in which batches of views."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -12,7 +12,7 @@ from breastiq.base.errors import InputError
 from breastiq.tomography.geometry import Geometry, Upright
 from breastiq.tomography.grid import Grid
 
-SPARE = 8  # Kernels read up to this many samples at once across the detector.
+SPARE = 16  # Kernels read up to this many samples at once across the detector.
 _PLACE_IT = "Check shape, voxel_mm and centre_mm, which are all (z, y, x)."
 
 
@@ -23,6 +23,9 @@ class ViewBatch:
     Filtered data is (along, view, across) over the two ranges of samples, which may run past the detector
     into zeros; `last_across` indexes the last one that does not. `matrices` (view, 3, 4) lead from a voxel's
     indices in `shape`, upright axis last, to depth * (along, across, 1), as indices of that data.
+
+    With `positions` (view, line of voxels), the data has instead a line for each line of voxels, taken at
+    that sample, and then one of zeros.
     """
 
     views: slice
@@ -32,10 +35,16 @@ class ViewBatch:
     matrices: NDArray[np.float64]
     shape: tuple[int, ...]
     largest_step: float
+    positions: NDArray[np.float64] | None = None
 
     @property
     def size(self) -> int:
         return len(self.along) * len(self.matrices) * len(self.across)
+
+    def with_own_lines(self) -> "ViewBatch":
+        a, b = np.indices(self.shape[:2]).reshape(2, -1)
+        along, _, depth = (self.matrices[..., [0, 1, 3]] @ [a, b, np.ones(len(a))]).swapaxes(0, 1)
+        return replace(self, along=range(len(a) + 1), positions=self.along.start + along / depth)
 
 
 class UprightGrid:

@@ -19,6 +19,7 @@ class RayWeights:
 
     The weight of a ray is `numerator[view, along] / sqrt(flat[view, along] + steep[view, across])`, the
     root being its length. `margins` says how many pixels beyond each end filtered lines are needed.
+    `along_rows` says that those lines are the detector's rows, as in CT.
     """
 
     def __init__(self, geometry: Geometry, upright: Upright) -> None:
@@ -34,13 +35,17 @@ class RayWeights:
         numerator = share * (flat * inward.conj()).real / pixel_by_distance
         steep = (rays[:, 2, 2:] + rays[:, 1, 2:] * across) ** 2
         tables = numerator, np.abs(flat) ** 2, steep
+        self.along_rows = upright.detector_axis == 0
         self._same = all(np.allclose(table, table[0], rtol=1e-8, atol=0) for table in tables)
         self._tables = [table.astype(np.float32) for table in tables]
 
     def of(self, views: slice, across: slice) -> NDArray[Any]:
-        """float32 (view, along, across), with one view if it serves for all."""
+        """float32 (view, along, across), in the projections' order in memory. One view may serve all."""
         numerator, flat, steep = (table[:1] if self._same else table[views] for table in self._tables)
-        length = np.sqrt(flat[:, :, None] + steep[:, None, across])
+        if self.along_rows:
+            length = np.sqrt(flat[:, None] + steep[:, across, None]).swapaxes(1, 2)
+        else:
+            length = np.sqrt(flat[:, :, None] + steep[:, None, across])
         return np.divide(numerator[:, :, None], length, out=length)
 
 

@@ -37,7 +37,11 @@ class BallScans:
         self._breasts = Breasts(design.anatomy)
         self._insertions = [Insertion(lesion, design.anatomy) for lesion in design.lesions]
         self._detectors = [design.scanner.counter(dose, rows) for dose in design.doses]
-        self._fixed = self._uniform_projections() if design.anatomy.kind == "uniform" else None
+        self._ground = self._project_ground()
+        empty, uniform = np.zeros_like(self._breasts.ball), design.anatomy.kind == "uniform"
+        self._fixed = (
+            [[self._paths(self._ground)], self._with_lesions(empty, self._ground)] if uniform else None
+        )
         scans = len(self._insertions) + 4
         self.case_bytes = 24 * design.anatomy.voxels**3 + 4 * scans * math.prod(self._geometry.shape)
 
@@ -50,31 +54,35 @@ class BallScans:
                 yield measured[:, self._read_rows], self._plan
 
     def _projections(self, keys: tuple[Any, ...], *, present: bool) -> list[Paths]:
-        breast = self._breasts.draw(generator(*keys, "anatomy"))
-        background = tomography.project(breast, self._geometry)
-        return self._with_lesions(breast, background) if present else [self._paths(background)]
+        gland = self._breasts.gland(generator(*keys, "anatomy"))
+        background = tomography.project(Volume(gland, self._design.anatomy.voxel_mm), self._geometry)
+        background *= self._breasts.contrast_per_mm
+        background += self._ground
+        return self._with_lesions(gland, background) if present else [self._paths(background)]
 
-    def _with_lesions(self, breast: Volume, background: NDArray[np.float32]) -> list[Paths]:
-        return [
-            insertion.averaged(self._paths(background), breast)
-            if insertion.is_small(self._geometry)
-            else self._paths(
-                tomography.project(insertion.change(breast), self._geometry, out=background.copy())
-            )
-            for insertion in self._insertions
-        ]
+    def _with_lesions(self, gland: NDArray[np.bool_], background: Floats) -> list[Paths]:
+        found = []
+        for insertion in self._insertions:
+            tissue = self._breasts.attenuation(gland, insertion.cube)
+            if insertion.is_small(self._geometry):
+                found.append(insertion.averaged(self._paths(background), tissue))
+            else:
+                whole = tomography.project(insertion.change(tissue), self._geometry, out=background.copy())
+                found.append(self._paths(whole))
+        return found
 
-    def _paths(self, integrals: NDArray[np.float32]) -> Paths:
+    def _paths(self, integrals: Floats) -> Paths:
         return Paths(self._geometry).layer(ONE_PER_MM, integrals)
 
-    def _uniform_projections(self) -> dict[bool, list[Paths]]:
-        """The ball is projected analytically, so that it has no steps to leave streaks."""
-        anatomy = self._design.anatomy
-        background = tomography.project_spheres(
-            [[0, 0, 0]], [anatomy.diameter_mm / 2], anatomy.mean_per_mm, self._geometry
+    def _project_ground(self) -> Floats:
+        """What all cases share. A uniform ball is projected analytically, since steps would leave streaks."""
+        anatomy, breasts = self._design.anatomy, self._breasts
+        if anatomy.kind == "uniform":
+            radius_mm = anatomy.diameter_mm / 2
+            return tomography.project_spheres([0, 0, 0], radius_mm, anatomy.mean_per_mm, self._geometry)
+        return breasts.ground_per_mm * tomography.project(
+            Volume(breasts.ball, anatomy.voxel_mm), self._geometry
         )
-        breast = self._breasts.draw(generator(self._design.seed))  # A uniform ball uses no random number.
-        return {False: [self._paths(background)], True: self._with_lesions(breast, background)}
 
 
 def ball_warnings(design: TrialDesign) -> list[str]:

@@ -86,30 +86,31 @@ class Breasts:
         squared = (np.arange(size, dtype=np.float32) - (size - 1) / 2) ** 2
         inside = squared[:, None, None] + squared[:, None] + squared <= (size / 2) ** 2
         self.anatomy = anatomy
-        self._inside = inside
+        self.ball = inside.transpose(2, 0, 1)
         self._adipose_voxels = round((1 - anatomy.glandular_fraction) * int(inside.sum()))
         mixed = anatomy.kind == "power-law" and 0 < self._adipose_voxels < inside.sum()
         self._field = FieldCentre(size, FIELD_WIDTHS * size, anatomy.exponent) if mixed else None
+        self.ground_per_mm = np.float32(anatomy.adipose_per_mm if mixed else anatomy.mean_per_mm)
+        self.contrast_per_mm = np.float32(anatomy.glandular_per_mm - anatomy.adipose_per_mm)
 
     def draw(self, rng: np.random.Generator) -> Volume:
         """Attenuation in 1/mm, 0 outside the ball."""
-        if self._field is None:
-            values = self._inside * np.float32(self.anatomy.mean_per_mm)
-        else:
-            values = self._two_tissues(self._field.draw(rng))
-        # The field has no preferred axis, and the projector wants z contiguous.
-        return Volume(values.transpose(2, 0, 1), self.anatomy.voxel_mm)
+        return Volume(self.attenuation(self.gland(rng)), self.anatomy.voxel_mm)
 
-    def _two_tissues(self, field: NDArray[np.float32]) -> NDArray[np.float32]:
-        anatomy = self.anatomy
-        ranked = field[self._inside]
+    def gland(self, rng: np.random.Generator) -> NDArray[np.bool_]:
+        """The voxels that lie `contrast_per_mm` above the `ground_per_mm` of the whole `ball`."""
+        if self._field is None:
+            return np.zeros_like(self.ball)
+        field, inside = self._field.draw(rng), self.ball.transpose(1, 2, 0)
+        ranked = field[inside]
         ranked.partition(self._adipose_voxels)
-        # Arithmetic in place is several times faster than `where` on so irregular a condition.
-        glandular = field >= ranked[self._adipose_voxels]
-        np.multiply(glandular, np.float32(anatomy.glandular_per_mm - anatomy.adipose_per_mm), out=field)
-        field += np.float32(anatomy.adipose_per_mm)
-        field *= self._inside
-        return field
+        gland = field >= ranked[self._adipose_voxels]
+        gland &= inside
+        # The field has no preferred axis, and the projector wants z contiguous.
+        return gland.transpose(2, 0, 1)
+
+    def attenuation(self, gland: NDArray[np.bool_], part: tuple[slice, ...] = ()) -> NDArray[np.float32]:
+        return gland[part] * self.contrast_per_mm + self.ball[part] * self.ground_per_mm
 
 
 class Insertion:
@@ -134,9 +135,9 @@ class Insertion:
         pixel_mm = np.linalg.norm(geometry.row_steps[0]) * geometry.matrices[0, 2, 3]
         return bool(self._diameter_mm < _SMALL_PX * pixel_mm)
 
-    def averaged(self, paths: Paths, breast: Volume, of: Material = ONE_PER_MM) -> Paths:
-        """`paths` with what the lesion changes, in units of `of`, averaged over each pixel."""
-        fold, tissue = len(self._finely_filled) // len(self._filled), breast.values[self.cube]
+    def averaged(self, paths: Paths, tissue: NDArray[np.float32], of: Material = ONE_PER_MM) -> Paths:
+        """`paths` with what the lesion changes in `tissue`, in units of `of`, averaged over each pixel."""
+        fold = len(self._finely_filled) // len(self._filled)
         change = self._finely_filled * (self._attenuation - np.kron(tissue, np.ones((fold,) * 3, np.float32)))
         for sign in (1, -1):
             if (part := np.maximum(sign * change, 0)).any():
@@ -149,6 +150,6 @@ class Insertion:
         side = fold * len(self._filled)
         return self._lesion.voxelise((side, side, side), self._voxel_mm / fold)
 
-    def change(self, breast: Volume) -> Volume:
-        """The small volume that, added to `breast.values[cube]`, puts the lesion in."""
-        return Volume(self._filled * (self._attenuation - breast.values[self.cube]), breast.voxel_mm)
+    def change(self, tissue: NDArray[np.float32]) -> Volume:
+        """The small volume that, added to the `tissue` of a ball's `cube`, puts the lesion in."""
+        return Volume(self._filled * (self._attenuation - tissue), self._voxel_mm)

@@ -129,9 +129,10 @@ def _with_ball(
     tissue, around = breast.values.copy(order="K"), np.float32(around_per_mm) * (breast.values > 0)
     if settings.lesion:
         insertion = Insertion(settings.lesion, settings.anatomy)
+        cube = breast.values[insertion.cube]
         if small := insertion.is_small(paths.geometry):
-            paths = insertion.averaged(paths, breast, of)
-        breast.values[insertion.cube] += insertion.change(breast).values
+            paths = insertion.averaged(paths, cube, of)
+        cube += insertion.change(cube).values
         tissue = tissue if small else breast.values
     return paths.layer(of, tomography.project(Volume(tissue - around, breast.voxel_mm), paths.geometry))
 

@@ -6,13 +6,16 @@ Numba's cache notices edits only in a kernel's own file, so clear it after editi
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8
+RUN = 16  # The floats in a line of the cache.
+WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else LANES  # What one instruction can permute.
 PHASE_BITS = 29  # The three bits above these, in 32, pick the lane.
+WIDE_PHASE_BITS = 33 - WIDE.bit_length()
 WALK_BITS = 40
 
 _INT = ir.IntType(32)
@@ -22,8 +25,11 @@ _FUSE = ("contract",)
 
 
 class _Lanes:
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, arguments: Any, count: int = LANES
+    ) -> None:
+        self.builder, self.count = builder, count
+        self.floats, self.ints = ir.VectorType(ir.FloatType(), count), ir.VectorType(_INT, count)
         self.arguments = []
         for kind, value in zip(signature.args, arguments, strict=True):
             if isinstance(kind, types.Array):
@@ -33,7 +39,7 @@ class _Lanes:
             self.arguments.append(value)
 
     def address(self, data: Any, offset: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(data, [offset]), _FLOATS.as_pointer())
+        return self.builder.bitcast(self.builder.gep(data, [offset]), self.floats.as_pointer())
 
     def load(self, data: Any, offset: Any) -> Any:
         return self.builder.load(self.address(data, offset), align=4)
@@ -42,32 +48,59 @@ class _Lanes:
         self.builder.store(vector, self.address(data, offset), align=4)
 
     def splat(self, scalar: Any) -> Any:
-        empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+        empty = ir.Constant(ir.VectorType(scalar.type, self.count), None)
         first = self.builder.insert_element(empty, scalar, _INT(0))
-        return self.builder.shuffle_vector(first, first, _INTS(None))
+        return self.builder.shuffle_vector(first, first, self.ints(None))
 
     def multiply_add(self, vector: Any, factor: Any, addend: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(vector, factor, flags=_FUSE), addend, flags=_FUSE)
 
     def permute(self, vector: Any, indices: Any) -> Any:
-        picked = _FLOATS(None)
-        for lane in map(_INT, range(LANES)):
+        picked = self.floats(None)
+        for lane in map(_INT, range(self.count)):
             value = self.builder.extract_element(vector, self.builder.extract_element(indices, lane))
             picked = self.builder.insert_element(picked, value, lane)
         return picked
 
 
-@intrinsic
-def add_scaled(_: Any, sums: Any, to: Any, start: Any, values: Any, at: Any, factor: Any) -> Any:
-    """`sums[to:to + 8] = sums[start:start + 8] + factor * values[at:at + 8]`"""
+def _accumulator(width: int) -> Any:
+    @intrinsic
+    def accumulate(
+        _: Any, sums: Any, rows: Any, values: Any, layer: Any, cells: Any, times: Any, span: Any
+    ) -> Any:
+        """Running integrals over the `span` of `cells`, from `layer` on. `values` are floats or bytes.
 
-    def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
-        sums, to, start, values, at, factor = lanes.arguments
-        total = lanes.multiply_add(lanes.load(values, at), lanes.splat(factor), lanes.load(sums, start))
-        lanes.store(total, sums, to)
+        `rows` is the offset in `sums` of the integrals so far, that of the first row to write, which gets
+        those, and the step between rows.
+        """
 
-    return types.void(sums, types.intp, types.intp, values, types.intp, types.float32), generate
+        def generate(*call: Any) -> None:
+            lanes = _Lanes(*call, count=width)
+            build = lanes.builder
+            sums, (so_far, first, pitch), data, layer, cells, times, (start, stop) = lanes.arguments
+            stored = ir.VectorType(ir.FloatType() if values.dtype == types.float32 else ir.IntType(8), width)
+            running = cgutils.alloca_once_value(build, lanes.load(sums, build.add(so_far, layer)))
+            to = cgutils.alloca_once_value(build, build.add(first, layer))
+            lanes.store(build.load(running), sums, build.load(to))
+            with cgutils.for_range(build, stop, start) as loop:
+                now, then = (
+                    build.load(build.gep(times, [build.add(loop.index, layer.type(n))])) for n in (0, 1)
+                )
+                duration = lanes.splat(build.fptrunc(build.fsub(then, now), ir.FloatType()))
+                cell = build.gep(data, [build.add(layer, build.load(build.gep(cells, [loop.index])))])
+                voxels = build.load(build.bitcast(cell, stored.as_pointer()), align=1)
+                voxels = voxels if stored == lanes.floats else build.uitofp(voxels, lanes.floats)
+                build.store(lanes.multiply_add(voxels, duration, build.load(running)), running)
+                build.store(build.add(build.load(to), pitch), to)
+                lanes.store(build.load(running), sums, build.load(to))
+
+        pair, triple = types.UniTuple(types.int64, 2), types.UniTuple(types.int64, 3)
+        return types.void(sums, triple, values, types.intp, cells, times, pair), generate
+
+    return accumulate
+
+
+accumulate_1, accumulate_2, accumulate_4 = (_accumulator(runs * RUN) for runs in (1, 2, 4))
 
 
 @intrinsic
@@ -92,35 +125,35 @@ def spread_rates(_: Any, values: Any, to: Any, rates: Any, at: Any, steps: Any, 
 
 @intrinsic
 def add_resampled(_: Any, sums: Any, span: Any, values: Any, lines: Any, weights: Any, walk: Any) -> Any:
-    """Blend two lines of `values`, and add the blend's linear interpolation to `sums`, eight at a time.
+    """Blend two lines of `values`, and add the blend's linear interpolation to `sums`, WIDE at a time.
 
     `span` is the offset in `sums` and the number of vectors; `lines` and `weights` are the two lines' offsets
     and weights; `walk` is the first position, the step between lanes and that between vectors, in fixed
-    point. One load and a permutation replace a gather. Lanes that lie 7 past the load hold nothing useful.
+    point. One load and a permutation replace a gather. Lanes that reach the load's end hold nothing useful.
     """
 
     def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
-        build = lanes.builder
+        lanes = _Lanes(*call, count=WIDE)
+        build, floats, ints = lanes.builder, lanes.floats, lanes.ints
         sums, (to, count), values, lines, weights, (start, step, stride) = lanes.arguments
-        one, mask = 2**PHASE_BITS, _INTS(2**PHASE_BITS - 1)
+        one, mask = 2**WIDE_PHASE_BITS, ints(2**WIDE_PHASE_BITS - 1)
         # The weights carry the fraction's scale, which saves a multiplication in the loop.
         near, far = (lanes.splat(build.fmul(weight, ir.FloatType()(1 / one))) for weight in weights)
         first, spacing, advance = (lanes.splat(build.trunc(value, _INT)) for value in (start, step, stride))
-        spread = build.mul(spacing, _INTS(list(range(LANES))))
+        spread = build.mul(spacing, ints(list(range(WIDE))))
         phases = cgutils.alloca_once_value(build, first)
         with cgutils.for_range(build, count) as loop:
-            at = build.ashr(build.add(start, build.mul(loop.index, stride)), start.type(PHASE_BITS))
+            at = build.ashr(build.add(start, build.mul(loop.index, stride)), start.type(WIDE_PHASE_BITS))
             one_line, other = (lanes.load(values, build.add(at, line)) for line in lines)
             blend = lanes.multiply_add(one_line, near, build.fmul(other, far))
             phase = build.load(phases)
             build.store(build.add(phase, advance), phases)
             position = build.add(build.and_(phase, mask), spread)
-            below = lanes.permute(blend, build.lshr(position, _INTS(PHASE_BITS)))
-            above = lanes.permute(blend, build.lshr(build.add(position, _INTS(one)), _INTS(PHASE_BITS)))
-            fraction = build.sitofp(build.and_(position, mask), _FLOATS)
-            here = build.add(to, build.mul(loop.index, to.type(LANES)))
-            total = lanes.multiply_add(below, _FLOATS(float(one)), lanes.load(sums, here))
+            below = lanes.permute(blend, build.lshr(position, ints(WIDE_PHASE_BITS)))
+            above = lanes.permute(blend, build.lshr(build.add(position, ints(one)), ints(WIDE_PHASE_BITS)))
+            fraction = build.sitofp(build.and_(position, mask), floats)
+            here = build.add(to, build.mul(loop.index, to.type(WIDE)))
+            total = lanes.multiply_add(below, floats(float(one)), lanes.load(sums, here))
             lanes.store(lanes.multiply_add(build.fsub(above, below), fraction, total), sums, here)
 
     pair, triple = types.UniTuple(types.int64, 2), types.UniTuple(types.int64, 3)
@@ -178,43 +211,3 @@ def add_blended(_: Any, sums: Any, to: Any, values: Any, at: Any, gap: Any, near
 
     offset, weight = types.intp, types.float32
     return types.void(sums, offset, values, offset, offset, weight, weight), generate
-
-
-@intrinsic
-def set_blended(_: Any, blend: Any, count: Any, values: Any, at: Any, gap: Any, near: Any, far: Any) -> Any:
-    """`blend = near * values[at:] + far * values[at + gap:]`, for `count` vectors."""
-
-    def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
-        build = lanes.builder
-        blend, count, values, at, gap, near, far = lanes.arguments
-        with cgutils.for_range(build, count) as loop:
-            to = build.mul(loop.index, at.type(LANES))
-            here = build.add(at, to)
-            other = build.fmul(lanes.load(values, build.add(here, gap)), lanes.splat(far))
-            lanes.store(lanes.multiply_add(lanes.load(values, here), lanes.splat(near), other), blend, to)
-
-    offset, weight = types.intp, types.float32
-    return types.void(blend, offset, values, offset, offset, weight, weight), generate
-
-
-@intrinsic
-def add_stretched(_: Any, sums: Any, count: Any, vectors: Any, start: Any, step: Any) -> Any:
-    """Add to vector i of `sums` the linear interpolation of `vectors` at `(start + i * step) / 2**32`."""
-
-    def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
-        build = lanes.builder
-        sums, count, vectors, start, step = lanes.arguments
-        width = start.type(LANES)
-        phases = cgutils.alloca_once_value(build, lanes.splat(build.trunc(start, _INT)))
-        with cgutils.for_range(build, count) as loop:
-            at = build.mul(build.lshr(build.add(start, build.mul(loop.index, step)), start.type(32)), width)
-            below, above = lanes.load(vectors, at), lanes.load(vectors, build.add(at, width))
-            phase, to = build.load(phases), build.mul(loop.index, width)
-            build.store(build.add(phase, lanes.splat(build.trunc(step, _INT))), phases)
-            fraction = build.fmul(build.sitofp(build.lshr(phase, _INTS(1)), _FLOATS), _FLOATS(2.0**-31))
-            total = build.fadd(lanes.load(sums, to), below)
-            lanes.store(lanes.multiply_add(build.fsub(above, below), fraction, total), sums, to)
-
-    return types.void(sums, types.int64, vectors, types.int64, types.int64), generate

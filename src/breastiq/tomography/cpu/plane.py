@@ -3,6 +3,7 @@
 There is no line of voxels to share the work of locating a sample, so filters share it, one to a lane.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from breastiq.tomography.cpu.lanes import LANES, add_blended
 from breastiq.tomography.sampling import ViewBatch
 
 Floats = NDArray[Any]
-_RUN = 128
-_VOXELS_PER_CALL = 2**13
+_RUN, _ROWS = 64, 8  # A tile's sums, and the samples that it reads in a view, stay in the first cache.
+_ROWS_PER_CALL = 64
 
 
 def add_plane(filtered: Floats, batch: ViewBatch, out: Floats) -> None:
@@ -27,12 +28,12 @@ def add_plane(filtered: Floats, batch: ViewBatch, out: Floats) -> None:
     window, planes = (len(batch.along), len(batch.across), filters), out.reshape(filters, size_a, size_b)
 
     def add(rows: slice) -> None:
-        for run in blocks(size_b, _RUN):
-            sums = np.zeros((rows.stop - rows.start, run.stop - run.start, LANES), np.float32)
-            _add_rows(lanes, window, batch.matrices, rows.start, run.start, sums)
-            planes[:, rows, run] += sums[..., :filters].transpose(2, 0, 1)
+        sums = np.zeros((math.ceil(size_b / _RUN), rows.stop - rows.start, _RUN, LANES), np.float32)
+        for run, own in zip(blocks(size_b, _RUN), sums, strict=True):
+            _add_rows(lanes, window, batch.matrices, rows.start, run.start, own)
+            planes[:, rows, run] += own[:, : run.stop - run.start, :filters].transpose(2, 0, 1)
 
-    thread_map(add, blocks(size_a, _VOXELS_PER_CALL // _RUN))
+    thread_map(add, blocks(size_a, _ROWS_PER_CALL))
 
 
 @kernel
@@ -52,17 +53,17 @@ def _add_rows(
     lanes: Floats, window: tuple[int, ...], matrices: Floats, top: int, left: int, sums: Floats
 ) -> None:
     lines, across, filters = window
-    height, width, _ = sums.shape
     gap = across * filters
     offsets, weights = np.empty(_RUN, np.int32), np.empty(4 * _RUN, np.float32)
-    for view in range(len(matrices)):
+    for step in range((len(sums) + _ROWS - 1) // _ROWS * len(matrices)):
+        tile, view = divmod(step, len(matrices))
         matrix = matrices[view]
         du, dv, dw = matrix[0, 1], matrix[1, 1], matrix[2, 1]
-        for row in range(height):
+        for row in range(tile * _ROWS, min((tile + 1) * _ROWS, len(sums))):
             u = matrix[0, 0] * (top + row) + du * left + matrix[0, 3]
             v = matrix[1, 0] * (top + row) + dv * left + matrix[1, 3]
             w = matrix[2, 0] * (top + row) + dw * left + matrix[2, 3]
-            for voxel in range(width):
+            for voxel in range(_RUN):
                 b = float(np.int32(voxel))
                 zoom = 1 / (w + dw * b)
                 along, position = zoom * (u + du * b), zoom * (v + dv * b)
@@ -74,8 +75,8 @@ def _add_rows(
                 near = weight - far
                 weights[voxel], weights[_RUN + voxel] = near - near * up, far - far * up
                 weights[2 * _RUN + voxel], weights[3 * _RUN + voxel] = near * up, far * up
-            for voxel in range(width):
-                at, to = view * lines * gap + offsets[voxel], (row * width + voxel) * LANES
+            for voxel in range(_RUN):
+                at, to = view * lines * gap + offsets[voxel], (row * _RUN + voxel) * LANES
                 add_blended(sums, to, lanes, at, gap, weights[voxel], weights[_RUN + voxel])
                 at += filters
                 add_blended(sums, to, lanes, at, gap, weights[2 * _RUN + voxel], weights[3 * _RUN + voxel])

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.jit import inlined, kernel
-from breastiq.tomography.cpu.lanes import LANES, PHASE_BITS, WALK_BITS, add_passage, add_scaled
-from breastiq.tomography.cpu.siddon import moving, trace_sheet
+from breastiq.tomography.cpu.lanes import LANES, PHASE_BITS, WALK_BITS, add_passage
+from breastiq.tomography.cpu.sheets import U, trace_sheet
+from breastiq.tomography.cpu.siddon import moving
 
 Floats = NDArray[Any]
 _MARGIN = 3 * LANES  # Empty layers on each side of a line.
@@ -30,12 +31,10 @@ def project_slanted(
     out: Floats,
     along: int,
     across: int,
-    start: int,
-    stop: int,
 ) -> None:
     """As `project_sheets`, where the step across the detector is positive and at most one layer."""
-    size_a, size_b, padded = values.shape
-    times, cells = np.empty((size_a + size_b + 1, 2)), np.empty(size_a + size_b, np.int64)
+    (size_a, size_b, padded), voxels = values.shape, values.reshape(-1)
+    times, cells = np.empty(size_a + size_b + 1), np.empty(size_a + size_b, np.int64)
     line, most = np.zeros(padded + 2 * _MARGIN, np.float32), bounds[:, 1, 1].max()
     # Falling rays have the first row, and rising ones the second, so that spare lanes spoil nothing.
     sums, paces = np.zeros((2, most + LANES), np.float32), np.zeros(most + LANES, np.float32)
@@ -45,22 +44,21 @@ def project_slanted(
         steepest = max(abs(lowest + first * step), abs(lowest + end * step))
         for j in range(first, end):
             paces[j] = 2.0**-PHASE_BITS / abs(moving(lowest + j * step))
-        for i in range(start, stop):
-            da, db = moving(ray[2, 0] + i * ray[0, 0]), moving(ray[2, 1] + i * ray[0, 1])
-            count, path = trace_sheet((ray[3, 0], ray[3, 1]), da, db, values.shape, times, cells)
+        for i in range(bounds[view, 0, 0], bounds[view, 0, 1]):
+            count, (da, _, db, _) = trace_sheet(ray, i, values.shape, times, cells)
             if not count:
                 continue
-            level = _LEVEL / (path[1] - path[0])
+            level = _LEVEL / (times[count] - times[0])
             falling = int(min(max((-level - lowest) / step + 1, first), end))
             rising = int(min(max((level - lowest) / step + 1, first), end))
             sums[:, first:] = 0
             for k in range(count):
-                for layer in range(0, padded, LANES):
-                    add_scaled(line, _MARGIN + layer, 0, values, cells[k] + layer, np.float32(1))
-                pieces = 1 + int((times[k + 1, 0] - times[k, 0]) * steepest)
-                duration = (times[k + 1, 0] - times[k, 0]) / pieces
+                for layer in range(padded):
+                    line[U(_MARGIN + layer)] = voxels[U(cells[k] + layer)]
+                pieces = 1 + int((times[k + 1] - times[k]) * steepest)
+                duration = (times[k + 1] - times[k]) / pieces
                 for piece in range(pieces):
-                    now = times[k, 0] + piece * duration
+                    now = times[k] + piece * duration
                     then, fan = now + duration, (source, lowest, step)
                     _pass(sums[0], paces, first, falling, line, length, fan, then, duration)
                     _pass(sums[1], paces, rising, end, line, length, fan, now, duration)

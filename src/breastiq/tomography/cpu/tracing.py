@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from breastiq.base.memory import require_memory
 from breastiq.base.progress import track
 from breastiq.base.threads import blocks, thread_imap, thread_map
-from breastiq.tomography.cpu.lanes import LANES
-from breastiq.tomography.cpu.siddon import measure_rays, project_sheets, spread_sheets, trace_rays
+from breastiq.tomography.cpu.lanes import RUN
+from breastiq.tomography.cpu.sheets import find_crossings, project_sheets, spread_sheets
+from breastiq.tomography.cpu.siddon import measure_rays, trace_rays
 from breastiq.tomography.cpu.slanted import project_slanted
 
 Floats = NDArray[Any]
@@ -48,11 +49,14 @@ class Tracer:
             views, start, stop = part
             bounds = self.bounds[views].copy()
             bounds[:, 0] = bounds[:, 0].clip(start, stop)
-            rays = self.length, self.rays[views], self.voxel_mm, bounds, flat[views], *self.strides
-            if self.upright:
-                (project_slanted if self.slanted else project_sheets)(values, *rays, start, stop)
+            rays = self.rays[views], self.voxel_mm, bounds, flat[views], *self.strides
+            if not self.upright:
+                trace_rays(values, self.length, *rays, False)
+            elif self.slanted:
+                project_slanted(values, self.length, *rays)
             else:
-                trace_rays(values, *rays, False)
+                crossings = find_crossings((*values.shape[:2], self.length), self.rays[views], bounds)
+                project_sheets(values, *rays, crossings)
 
         groups = blocks(len(scan), _VIEWS_PER_CALL)
         parts = []
@@ -89,15 +93,15 @@ class Tracer:
 
         def add(work: tuple[slice, slice, slice]) -> None:
             views, slab, block = work
-            rays = self.rays[views].copy()
-            rays[:, 3, 0] -= slab.start
-            rest = rays, self.voxel_mm, self.bounds[views], flat[views], *self.strides
+            rays, bounds, own = self.rays[views].copy(), self.bounds[views], values[slab]
+            rays[:, 3] -= slab.start, 0, block.start
+            rest = rays, self.voxel_mm, bounds, flat[views], *self.strides
             if self.upright:
-                spread_sheets(
-                    values[slab], None if weights is None else weights[slab], block.start, block.stop, *rest
-                )
+                crossings = find_crossings((*own.shape[:2], block.stop - block.start), rays, bounds)
+                ones = None if weights is None else weights[slab]
+                spread_sheets(own, ones, block.start, block.stop, *rest, crossings)
             else:
-                trace_rays(values[slab], self.length, *rest, True)
+                trace_rays(own, self.length, *rest, True)
 
         for views in track(blocks(len(scan), 2 * _VIEWS_PER_CALL), "Back-projecting"):
             thread_map(add, [(views, slab, block) for block in layers for slab in slabs])
@@ -105,12 +109,12 @@ class Tracer:
 
 
 def whole_lanes(values: Floats) -> Floats:
-    """The values, contiguous and with zeros that fill the last axis to a multiple of LANES."""
+    """The values, contiguous and with zeros that fill the last axis to a multiple of RUN."""
     length = values.shape[2]
-    if values.flags.c_contiguous and values.flags.writeable and length % LANES == 0:
+    if values.flags.c_contiguous and values.flags.writeable and length % RUN == 0:
         return values
     require_memory(2 * values.nbytes, "Projecting this volume", "Project it in parts, with out=.")
-    padded = np.zeros((*values.shape[:2], length + -length % LANES), np.float32)
+    padded = np.zeros((*values.shape[:2], length + -length % RUN), values.dtype)
 
     def copy(part: slice) -> None:
         for plane in range(part.start, part.stop):
