@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from breastiq.base.errors import InputError
-from breastiq.base.threads import thread_count
+from breastiq.base.threads import blocks, thread_count
+
+_CACHED_VALUES = 2**15
 
 
 def power_law_field(
@@ -63,16 +65,18 @@ def random_coefficients(deviation: NDArray[Any], rng: np.random.Generator) -> ND
 
     Box and Muller's transform vectorises, so it is twice as fast as drawing normals.
     """
-    radius, angle = rng.random((2, *deviation.shape), dtype=np.float32)
-    np.log(np.subtract(1, radius, out=radius), out=radius)
-    radius *= -2
-    np.sqrt(radius, out=radius)
-    radius *= deviation
-    angle *= 2 * math.pi
-    coefficients = np.empty(deviation.shape, np.complex64)
-    np.multiply(np.cos(angle), radius, out=coefficients.real)
-    np.multiply(np.sin(angle, out=angle), radius, out=coefficients.imag)
-    return coefficients
+    radii = rng.random(deviation.size, dtype=np.float32)
+    coefficients, deviations = np.empty(deviation.size, np.complex64), deviation.ravel()
+    for part in blocks(deviation.size, _CACHED_VALUES):
+        radius, angle = radii[part], rng.random(part.stop - part.start, dtype=np.float32)
+        np.log(np.subtract(1, radius, out=radius), out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        radius *= deviations[part]
+        angle *= 2 * math.pi
+        np.multiply(np.cos(angle), radius, out=coefficients.real[part])
+        np.multiply(np.sin(angle, out=angle), radius, out=coefficients.imag[part])
+    return coefficients.reshape(deviation.shape)
 
 
 def half_grid(

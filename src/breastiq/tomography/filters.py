@@ -12,7 +12,7 @@ from scipy import fft
 from breastiq.base.errors import InputError, choose
 from breastiq.base.threads import blocks, thread_map
 from breastiq.tomography.checks import counts, numbers
-from breastiq.tomography.cpu.interpolation import interpolate_rows
+from breastiq.tomography.cpu.filtering import filter_at
 from breastiq.tomography.geometry import Geometry, Upright
 from breastiq.tomography.sampling import SPARE, ViewBatch
 from breastiq.tomography.weights import RayWeights
@@ -109,17 +109,14 @@ class LineFilter:
         out[stop - samples.start :] = 0
         kept, target = range(start, stop), out[start - samples.start : stop - samples.start]
         if kept and by_matrix:
-            rows = self._matrix[start - self.samples.start : stop - self.samples.start]
+            rows = self.matrix[start - self.samples.start : stop - self.samples.start]
             np.matmul(rows, lines, out=target)
         elif kept:
             target[...] = self._by_transform(lines, kept)
 
-    def matrix_at(self, positions: NDArray[Any], out: NDArray[Any]) -> None:
-        """Set `out` (position, length) to what filters a line and interpolates between its samples."""
-        interpolate_rows(self._matrix, positions - self.samples.start, out)
-
     @cached_property
-    def _matrix(self) -> NDArray[Any]:
+    def matrix(self) -> NDArray[Any]:
+        """(sample, pixel)"""
         return self._by_transform(np.eye(self.length, dtype=np.float32), self.samples)
 
     def _by_transform(self, lines: NDArray[Any], samples: range) -> NDArray[Any]:
@@ -192,14 +189,15 @@ class FilterBank:
 
     def _filter_at(self, weighted: NDArray[Any], positions: NDArray[Any], filtered: NDArray[Any]) -> None:
         filtered[:, -1] = 0
+        samples, lines = positions - self.along[0].samples.start, weighted.swapaxes(0, 1)
+        matrices, parts = self._matrices, self._parts(len(lines), lines[0].size)
+        thread_map(
+            lambda views: filter_at(matrices, samples[views], lines[views], views.start, filtered), parts
+        )
 
-        def apply(views: slice) -> None:
-            matrices = np.empty((*positions[views].shape, len(weighted)), np.float32)
-            for line, out in zip(self.along, filtered, strict=True):
-                line.matrix_at(positions[views].ravel(), matrices.reshape(-1, len(weighted)))
-                np.matmul(matrices, weighted[:, views].swapaxes(0, 1), out=out[:-1, views].swapaxes(0, 1))
-
-        thread_map(apply, self._parts(len(positions), 2 * positions.shape[1] * len(weighted)))
+    @cached_property
+    def _matrices(self) -> NDArray[Any]:
+        return np.stack([line.matrix for line in self.along])
 
     def _weigh(self, lines: NDArray[Any], batch: ViewBatch) -> NDArray[Any]:
         """Weighted lines (along, view, across), resampled across the detector.

@@ -80,8 +80,7 @@ class RayGrid:
         if np.shape(values) != self.grid.shape:
             raise InputError(f"The volume's shape is {np.shape(values)}, and the grid's {self.grid.shape}.")
         values = np.asarray(values)
-        # Reading the voxels is most of the work, and a mask's take a byte each.
-        values = values.view(np.uint8) if values.dtype == bool else finite_floats("volume", values)
+        values = values if values.dtype == bool else finite_floats("volume", values)
         return whole_lanes(values.transpose(self._axes))
 
     def unpack(self, packed: NDArray[Any]) -> NDArray[Any]:

@@ -28,7 +28,7 @@ def add_views(filtered: Floats, batch: ViewBatch, out: Floats, strides: tuple[in
     `strides` and `origin` place the voxels of `batch.shape` in `out`.
     """
     if batch.shape[2] == 1:
-        for part in blocks(len(out), LANES):
+        for part in blocks(len(out), LANES // 2):
             add_plane(filtered[part.start * batch.size :], batch, out[part])
     else:
         _add_volume(filtered, batch, out, strides, origin)

@@ -1,15 +1,19 @@
-"""Steps on eight floats at once, as generic LLVM vectors that compile for any processor.
+"""Steps on many floats at once, as generic LLVM vectors that compile for any processor.
 
-Nothing here checks bounds: each caller guarantees eight floats at every offset that it passes.
+Nothing here checks bounds: each caller guarantees a whole vector at every offset that it passes.
 Numba's cache notices edits only in a kernel's own file, so clear it after editing this one.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from breastiq.base.jit import kernel
 
 LANES = 8
 RUN = 16  # The floats in a line of the cache.
@@ -24,10 +28,16 @@ _INTS = ir.VectorType(_INT, LANES)
 _FUSE = ("contract",)
 
 
+@kernel
+def aligned_zeros(count: int) -> NDArray[Any]:
+    """At least so many floats, which start a line of the cache."""
+    zeros = np.zeros(count + RUN, np.float32)
+    return zeros[-(np.int64(zeros.ctypes.data) >> 2) & (RUN - 1) :]
+
+
 class _Lanes:
-    def __init__(
-        self, context: Any, builder: Any, signature: Any, arguments: Any, count: int = LANES
-    ) -> None:
+    def __init__(self, call: tuple[Any, ...], count: int = LANES) -> None:
+        context, builder, signature, arguments = call
         self.builder, self.count = builder, count
         self.floats, self.ints = ir.VectorType(ir.FloatType(), count), ir.VectorType(_INT, count)
         self.arguments = []
@@ -68,17 +78,16 @@ def _accumulator(width: int) -> Any:
     def accumulate(
         _: Any, sums: Any, rows: Any, values: Any, layer: Any, cells: Any, times: Any, span: Any
     ) -> Any:
-        """Running integrals over the `span` of `cells`, from `layer` on. `values` are floats or bytes.
+        """Running integrals over the `span` of `cells`, from `layer` on. `values` are floats, or bytes of bits.
 
         `rows` is the offset in `sums` of the integrals so far, that of the first row to write, which gets
         those, and the step between rows.
         """
 
         def generate(*call: Any) -> None:
-            lanes = _Lanes(*call, count=width)
+            lanes = _Lanes(call, width)
             build = lanes.builder
             sums, (so_far, first, pitch), data, layer, cells, times, (start, stop) = lanes.arguments
-            stored = ir.VectorType(ir.FloatType() if values.dtype == types.float32 else ir.IntType(8), width)
             running = cgutils.alloca_once_value(build, lanes.load(sums, build.add(so_far, layer)))
             to = cgutils.alloca_once_value(build, build.add(first, layer))
             lanes.store(build.load(running), sums, build.load(to))
@@ -87,10 +96,14 @@ def _accumulator(width: int) -> Any:
                     build.load(build.gep(times, [build.add(loop.index, layer.type(n))])) for n in (0, 1)
                 )
                 duration = lanes.splat(build.fptrunc(build.fsub(then, now), ir.FloatType()))
-                cell = build.gep(data, [build.add(layer, build.load(build.gep(cells, [loop.index])))])
-                voxels = build.load(build.bitcast(cell, stored.as_pointer()), align=1)
-                voxels = voxels if stored == lanes.floats else build.uitofp(voxels, lanes.floats)
-                build.store(lanes.multiply_add(voxels, duration, build.load(running)), running)
+                at, before = build.add(layer, build.load(build.gep(cells, [loop.index]))), build.load(running)
+                if values.dtype == types.uint8:
+                    first_byte = build.gep(data, [build.lshr(at, at.type(3))])
+                    bits = build.load(build.bitcast(first_byte, ir.IntType(width).as_pointer()), align=1)
+                    filled = build.bitcast(bits, ir.VectorType(ir.IntType(1), width))
+                    build.store(build.select(filled, build.fadd(before, duration), before), running)
+                else:
+                    build.store(lanes.multiply_add(lanes.load(data, at), duration, before), running)
                 build.store(build.add(build.load(to), pitch), to)
                 lanes.store(build.load(running), sums, build.load(to))
 
@@ -109,7 +122,7 @@ def spread_rates(_: Any, values: Any, to: Any, rates: Any, at: Any, steps: Any, 
     `values[to:to + 8]` gain `factor` times the new rates."""
 
     def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
+        lanes = _Lanes(call)
         build = lanes.builder
         values, to, rates, at, steps, row, factor = lanes.arguments
         here = build.add(row, at)
@@ -133,7 +146,7 @@ def add_resampled(_: Any, sums: Any, span: Any, values: Any, lines: Any, weights
     """
 
     def generate(*call: Any) -> None:
-        lanes = _Lanes(*call, count=WIDE)
+        lanes = _Lanes(call, WIDE)
         build, floats, ints = lanes.builder, lanes.floats, lanes.ints
         sums, (to, count), values, lines, weights, (start, step, stride) = lanes.arguments
         one, mask = 2**WIDE_PHASE_BITS, ints(2**WIDE_PHASE_BITS - 1)
@@ -170,7 +183,7 @@ def add_passage(_: Any, sums: Any, paces: Any, span: Any, line: Any, walk: Any, 
     """
 
     def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
+        lanes = _Lanes(call)
         build = lanes.builder
         sums, paces, (to, count), line, (start, step), duration = lanes.arguments
         whole, mask, duration = to.type, _INTS(2**PHASE_BITS - 1), lanes.splat(duration)
@@ -199,15 +212,43 @@ def add_passage(_: Any, sums: Any, paces: Any, span: Any, line: Any, walk: Any, 
 
 
 @intrinsic
-def add_blended(_: Any, sums: Any, to: Any, values: Any, at: Any, gap: Any, near: Any, far: Any) -> Any:
-    """`sums[to:to + 8] += near * values[at:at + 8] + far * values[at + gap:at + gap + 8]`"""
+def add_blended(_: Any, sums: Any, to: Any, values: Any, lines: Any, weights: Any, split: Any) -> Any:
+    """Add a blend of two `lines` of `values` to `sums[to:to + 8]`. `weights` are those of the lines, and the
+    share that the lanes from `split` on get of it. The other lanes get the rest."""
 
     def generate(*call: Any) -> None:
-        lanes = _Lanes(*call)
-        sums, to, values, at, gap, near, far = lanes.arguments
-        total = lanes.multiply_add(lanes.load(values, at), lanes.splat(near), lanes.load(sums, to))
-        other = lanes.load(values, lanes.builder.add(at, gap))
-        lanes.store(lanes.multiply_add(other, lanes.splat(far), total), sums, to)
+        lanes = _Lanes(call)
+        build = lanes.builder
+        sums, to, values, lines, weights, split = lanes.arguments
+        (one, other), (near, far, share) = (lanes.load(values, at) for at in lines), map(lanes.splat, weights)
+        upper = build.icmp_signed(">=", _INTS(list(range(LANES))), lanes.splat(split))
+        slope, rest = (build.select(upper, _FLOATS(a), _FLOATS(b)) for a, b in ((1.0, -1.0), (0.0, 1.0)))
+        blend = lanes.multiply_add(one, near, build.fmul(other, far))
+        lanes.store(
+            lanes.multiply_add(blend, lanes.multiply_add(share, slope, rest), lanes.load(sums, to)), sums, to
+        )
 
-    offset, weight = types.intp, types.float32
-    return types.void(sums, offset, values, offset, offset, weight, weight), generate
+    pair, triple = types.UniTuple(types.int64, 2), types.UniTuple(types.float32, 3)
+    return types.void(sums, types.intp, values, pair, triple, types.int32), generate
+
+
+@intrinsic
+def set_products(_: Any, out: Any, rows: Any, length: Any, columns: Any, at: Any, pitch: Any) -> Any:
+    """Multiply eight `rows` of `length` by WIDE `columns`. Those and `out` start `at`, and have that `pitch`."""
+
+    def generate(*call: Any) -> None:
+        lanes = _Lanes(call, WIDE)
+        build = lanes.builder
+        out, rows, length, columns, at, pitch = lanes.arguments
+        starts = [build.gep(rows, [build.mul(length, at.type(row))]) for row in range(LANES)]
+        totals = [cgutils.alloca_once_value(build, lanes.floats(None)) for _ in starts]
+        with cgutils.for_range(build, length) as loop:
+            line = lanes.load(columns, build.add(at, build.mul(loop.index, pitch)))
+            for start, total in zip(starts, totals, strict=True):
+                factor = lanes.splat(build.load(build.gep(start, [loop.index])))
+                build.store(lanes.multiply_add(line, factor, build.load(total)), total)
+        for row, total in enumerate(totals):
+            lanes.store(build.load(total), out, build.add(at, build.mul(pitch, at.type(row))))
+
+    offset = types.intp
+    return types.void(out, rows, offset, columns, offset, offset), generate

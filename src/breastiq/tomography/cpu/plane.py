@@ -1,9 +1,9 @@
 """Back-projection to one plane across the upright axis, such as a transverse slice of CT.
 
-There is no line of voxels to share the work of locating a sample, so filters share it, one to a lane.
+There is no line of voxels to share the work of locating a sample, so filters share it. Each has two
+lanes, for the samples below and above the plane.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _ROWS_PER_CALL = 64
 
 
 def add_plane(filtered: Floats, batch: ViewBatch, out: Floats) -> None:
-    """As `backproject.add_views` where `batch.shape[2]` is 1, for at most eight filters."""
+    """As `backproject.add_views` where `batch.shape[2]` is 1, for at most four filters."""
     filters, (size_a, size_b, _) = len(out), batch.shape
     stacks = filtered[: filters * batch.size].reshape(filters, len(batch.along), -1, len(batch.across))
     lanes = np.zeros(stacks.size + LANES, np.float32)
@@ -28,10 +28,11 @@ def add_plane(filtered: Floats, batch: ViewBatch, out: Floats) -> None:
     window, planes = (len(batch.along), len(batch.across), filters), out.reshape(filters, size_a, size_b)
 
     def add(rows: slice) -> None:
-        sums = np.zeros((math.ceil(size_b / _RUN), rows.stop - rows.start, _RUN, LANES), np.float32)
-        for run, own in zip(blocks(size_b, _RUN), sums, strict=True):
-            _add_rows(lanes, window, batch.matrices, rows.start, run.start, own)
-            planes[:, rows, run] += own[:, : run.stop - run.start, :filters].transpose(2, 0, 1)
+        for run in blocks(size_b, _RUN):
+            sums = np.zeros((rows.stop - rows.start, _RUN, LANES), np.float32)
+            _add_rows(lanes, window, batch.matrices, rows.start, run.start, sums)
+            kept = sums[:, : run.stop - run.start].transpose(2, 0, 1)
+            planes[:, rows, run] += kept[:filters] + kept[filters : 2 * filters]
 
     thread_map(add, blocks(size_a, _ROWS_PER_CALL))
 
@@ -54,7 +55,7 @@ def _add_rows(
 ) -> None:
     lines, across, filters = window
     gap = across * filters
-    offsets, weights = np.empty(_RUN, np.int32), np.empty(4 * _RUN, np.float32)
+    offsets, weights = np.empty(_RUN, np.int32), np.empty(3 * _RUN, np.float32)
     for step in range((len(sums) + _ROWS - 1) // _ROWS * len(matrices)):
         tile, view = divmod(step, len(matrices))
         matrix = matrices[view]
@@ -71,12 +72,10 @@ def _add_rows(
                 line, sample = np.floor(along), np.floor(position)
                 weight = np.float32(zoom * zoom if inside else 0.0)
                 offsets[voxel] = np.int32((line * across + sample) * filters if inside else 0.0)
-                far, up = weight * np.float32(along - line), np.float32(position - sample)
-                near = weight - far
-                weights[voxel], weights[_RUN + voxel] = near - near * up, far - far * up
-                weights[2 * _RUN + voxel], weights[3 * _RUN + voxel] = near * up, far * up
+                far = weight * np.float32(along - line)
+                weights[voxel], weights[_RUN + voxel] = weight - far, far
+                weights[2 * _RUN + voxel] = position - sample if inside else 0.0
             for voxel in range(_RUN):
                 at, to = view * lines * gap + offsets[voxel], (row * _RUN + voxel) * LANES
-                add_blended(sums, to, lanes, at, gap, weights[voxel], weights[_RUN + voxel])
-                at += filters
-                add_blended(sums, to, lanes, at, gap, weights[2 * _RUN + voxel], weights[3 * _RUN + voxel])
+                own = weights[voxel], weights[_RUN + voxel], weights[2 * _RUN + voxel]
+                add_blended(sums, to, lanes, (at, at + gap), own, np.int32(filters))

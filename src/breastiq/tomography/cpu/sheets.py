@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.jit import inlined, kernel
-from breastiq.tomography.cpu.lanes import LANES, RUN, accumulate_1, accumulate_2, accumulate_4, spread_rates
+from breastiq.tomography.cpu.lanes import (
+    LANES,
+    RUN,
+    accumulate_1,
+    accumulate_2,
+    accumulate_4,
+    aligned_zeros,
+    spread_rates,
+)
 from breastiq.tomography.cpu.siddon import clip, entry, moving
 
 Floats = NDArray[Any]
@@ -33,7 +41,7 @@ class Crossings(NamedTuple):
     times: Floats
 
 
-def find_crossings(shape: tuple[int, int, int], rays: Floats, bounds: Floats) -> Crossings:
+def find_crossings(shape: tuple[int, ...], rays: Floats, bounds: Floats) -> Crossings:
     ends, most = (len(rays), _PERIODS + 1), (bounds[:, 1, 1] - bounds[:, 1, 0]).max()
     clocks, layers = np.empty((len(rays), 2)), np.empty((*ends, most), np.int32)
     count = _find_layers(shape, rays, bounds, clocks, layers)
@@ -146,25 +154,35 @@ def _set_lengths(lengths: Floats, ray: Floats, first: int, path: tuple[float, ..
 
 @kernel
 def project_sheets(
-    values: Floats, rays: Floats, mm: Floats, bounds: Floats, out: Floats, along: int, across: int, found: Any
+    values: Floats,
+    shape: tuple[int, int, int],
+    rays: Floats,
+    mm: Floats,
+    bounds: Floats,
+    out: Floats,
+    along: int,
+    across: int,
+    found: Any,
 ) -> None:
-    """A sheet keeps a running integral for every layer, and a ray needs one difference at each crossing."""
+    """A sheet keeps a running integral for every layer, and a ray needs one difference at each crossing.
+
+    `values` are floats of that `shape`, or as many bits.
+    """
     clocks, layers, firsts, places, moments = found
-    size_a, size_b, padded = values.shape
+    size_a, size_b, padded = shape
     times, cells = np.empty(size_a + size_b + 1), np.empty(size_a + size_b, np.int64)
     pitch = padded + 2 * RUN  # Layer k is column k + RUN, between empty layers.
-    sums = np.zeros(0, np.float32)
+    sums = aligned_zeros(0)
     totals, lengths = np.zeros(layers.shape[2], np.float32), np.empty(layers.shape[2], np.float32)
     # Neighbouring views cross nearly the same voxels, so they take turns while those are in the cache.
     for i in range(bounds[:, 0, 0].min(), bounds[:, 0, 1].max()):
         for view in range(len(rays)):
             ray, first, last = rays[view], bounds[view, 1, 0], bounds[view, 1, 1] - bounds[view, 1, 0] - 1
-            count, path = trace_sheet(ray, i, values.shape, times, cells)
+            count, path = trace_sheet(ray, i, shape, times, cells)
             if not count or last < 0 or not bounds[view, 0, 0] <= i < bounds[view, 0, 1]:
                 continue
             if (count + 2) * pitch > len(sums):
-                sums = np.zeros((min(2 * count, len(times)) + 3) * pitch, np.float32)
-                sums = sums[-(np.int64(sums.ctypes.data) >> 2) & (RUN - 1) :]  # Rows fill lines of the cache.
+                sums = aligned_zeros((min(2 * count, len(times)) + 2) * pitch)
             early, late = _periods(clocks[view], times[0], times[count])
             begin, end = layers[view, early], layers[view, late]
             bottom = max(min(begin[0], begin[last], end[0], end[last]) - 1, 0) // RUN * RUN

@@ -43,7 +43,12 @@ class Tracer:
         return replace(self, rays=self.rays[views].copy(), bounds=self.bounds[views].copy())
 
     def add_integrals(self, values: Floats, scan: Floats) -> None:
-        flat = scan.reshape(len(scan), -1)
+        """`values` are floats or a mask."""
+        flat, shape = scan.reshape(len(scan), -1), values.shape
+        if values.dtype == bool:
+            # Reading the voxels is most of a sheet's work, and a mask's need only a bit each.
+            sheets = self.upright and not self.slanted
+            values = np.packbits(values, bitorder="little") if sheets else values.astype(np.float32)
 
         def add(part: tuple[slice, int, int]) -> None:
             views, start, stop = part
@@ -55,8 +60,8 @@ class Tracer:
             elif self.slanted:
                 project_slanted(values, self.length, *rays)
             else:
-                crossings = find_crossings((*values.shape[:2], self.length), self.rays[views], bounds)
-                project_sheets(values, *rays, crossings)
+                crossings = find_crossings((*shape[:2], self.length), self.rays[views], bounds)
+                project_sheets(values, shape, *rays, crossings)
 
         groups = blocks(len(scan), _VIEWS_PER_CALL)
         parts = []
