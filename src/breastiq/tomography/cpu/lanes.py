@@ -78,7 +78,7 @@ def _accumulator(width: int) -> Any:
     def accumulate(
         _: Any, sums: Any, rows: Any, values: Any, layer: Any, cells: Any, times: Any, span: Any
     ) -> Any:
-        """Running integrals over the `span` of `cells`, from `layer` on. `values` are floats, or bytes of bits.
+        """Running integrals over the `span` of `cells`, from `layer` on. `values` are floats or bits.
 
         `rows` is the offset in `sums` of the integrals so far, that of the first row to write, which gets
         those, and the step between rows.
@@ -234,7 +234,7 @@ def add_blended(_: Any, sums: Any, to: Any, values: Any, lines: Any, weights: An
 
 @intrinsic
 def set_products(_: Any, out: Any, rows: Any, length: Any, columns: Any, at: Any, pitch: Any) -> Any:
-    """Multiply eight `rows` of `length` by WIDE `columns`. Those and `out` start `at`, and have that `pitch`."""
+    """Multiply eight `rows` of `length` by WIDE `columns`. Those and `out` start `at`, `pitch` apart."""
 
     def generate(*call: Any) -> None:
         lanes = _Lanes(call, WIDE)
