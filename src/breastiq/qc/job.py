@@ -1,6 +1,5 @@
 """`qc measure`: every test object in a folder."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from breastiq.base.options import DEFAULTS, ImagePaths, Keywords, PixelMm, Plane
 from breastiq.base.progress import track
 from breastiq.base.threads import thread_imap
 from breastiq.images import ImageFile, Skipped, find_images
+from breastiq.images.problems import by_note
 from breastiq.images.response import ResponseOption
 from breastiq.qc.files import measure_file
 from breastiq.qc.records import ExposureSeries, Measurement
@@ -99,9 +99,7 @@ def _warnings(
         if not note.startswith(("The dose is", "The DQE is"))
     ]
     for pairs in (unmeasured, notes):
-        first = {text: file for file, text in reversed(pairs)}
-        for text, count in Counter(text for _, text in pairs).most_common(_WARNINGS):
-            yield f"{first[text]}{f' and {count - 1} more' * (count > 1)}: {text}"
+        yield from by_note(pairs)[:_WARNINGS]
     by_file = {one.file: one for one in measurements}
     for one in series:
         if fault := response_fault(one, [by_file[file] for file in one.files]):

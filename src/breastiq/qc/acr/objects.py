@@ -90,7 +90,7 @@ class Insert:
         )
         clutter = between & loud & (np.abs(scores.values) > best / 2)
         boxes = tuple(Box(place, 2, 2, box.turn) for _, place in peaks)
-        sighting = _sighting(best, gain, null, math.pi * _SPECK_SEARCH_MM**2, boxes)
+        sighting = _sighting(best, template, gain, null, math.pi * _SPECK_SEARCH_MM**2, boxes)
         return replace(sighting, cluttered=clutter.sum() * math.prod(part.pixel_mm) > _MOST_CLUTTER_MM2)
 
     def _best(self, sheet: Patch, place: complex, shapes: Sequence[Shape], tries: int) -> Sighting:
@@ -110,7 +110,7 @@ class Insert:
         usable = strip.covers(null.points()) & (seen > _LEAST_SEEN)
         null = null.holding(np.where(usable, null.values / np.sqrt(np.maximum(seen, _LEAST_SEEN)), np.nan))
         return _sighting(
-            best, gain, null, tries * math.pi * _SEARCH_MM**2, (Box(centre, 12, 12, strip.turn),)
+            best, template, gain, null, tries * math.pi * _SEARCH_MM**2, (Box(centre, 12, 12, strip.turn),)
         )
 
     def _template(self, part: Patch, shape: Shape, reach_mm: float) -> tuple[Floats, float]:
@@ -155,7 +155,9 @@ def _star_near(scores: Patch, centre: complex, star: Points, noise: float) -> Po
     return np.asarray(stars[means.argmax()])
 
 
-def _sighting(best: float, gain: float, null: Patch, searched_mm2: float, boxes: tuple[Box, ...]) -> Sighting:
+def _sighting(
+    best: float, template: Floats, gain: float, null: Patch, searched_mm2: float, boxes: tuple[Box, ...]
+) -> Sighting:
     """`null` holds the template's responses to noise, and NaN elsewhere."""
     if np.isfinite(null.values).mean() < 0.05:
         raise InputError("too little of the wax is plain to give its noise. Does something cover it?")
@@ -165,8 +167,9 @@ def _sighting(best: float, gain: float, null: Patch, searched_mm2: float, boxes:
     rough = roughness(null.values / noise, null.pixel_mm)
     d_prime = searched_d_prime(best / noise, searched_mm2 * rough, len(boxes))
     signal = d_prime.map(lambda end: end * noise / gain)
-    # The noise's own error: a Gaussian field holds area x roughness / 2 pi independent squares.
-    samples = np.isfinite(null.values).sum() * math.prod(null.pixel_mm) * rough / (2 * np.pi)
+    # The noise's own error. Neighbouring responses are as alike as the template's autocorrelation says.
+    power = np.abs(fft.fft2(template.astype(np.float32), np.multiply(template.shape, 2))) ** 2
+    samples = np.isfinite(null.values).sum() / float(np.mean(power**2))
     error = Z_95 * d_prime.value / math.sqrt(2 * samples)
     below, above = (math.hypot(end - d_prime.value, error) for end in (d_prime.low, d_prime.high))
     widened = Estimate(value=d_prime.value, low=max(d_prime.value - below, 0), high=d_prime.value + above)
