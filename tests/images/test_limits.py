@@ -10,10 +10,10 @@ import pytest
 import tifffile
 from pydicom import uid
 from scipy.io import savemat
-from support.dicom_files import BTO, dicom, noise, slices
+from support.dicom_files import BTO, dicom, item, noise, slices
 
 from breastiq import InputError
-from breastiq.images import archives, open_volume
+from breastiq.images import archives, open_volume, read_header
 
 
 def huge_dicom(path):
@@ -168,3 +168,9 @@ def test_slices_that_only_their_names_can_order(tmp_path):
         file.rename(tmp_path / name)
     with pytest.raises(InputError, match="do not count up"):
         open_volume(tmp_path)
+
+
+def test_a_display_table_of_impossible_depth_is_ignored(tmp_path):
+    (table := item(LUTDescriptor=[4, 0, 60_000])).add_new("LUTData", "OW", bytes(8))
+    header = read_header(dicom(tmp_path / "a.dcm", VOILUTSequence=[table]))
+    assert header.voi_table is None and "VOILUTSequence is malformed" in header.notes[0]

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 from openpyxl import Workbook
 
-from breastiq import InputError, measure_agreement
+from breastiq import InputError, analyse_roc, measure_agreement
 from breastiq.tables import read_table
 
 
@@ -28,3 +28,9 @@ def test_one_reader_in_a_row(tmp_path):
     (path := tmp_path / "t.csv").write_text("reader,c1,c2,c3\nAnn,4,7,9\n")
     with pytest.raises(InputError, match="two or more readers"):
         measure_agreement(path)
+
+
+def test_a_row_for_each_reader_has_no_place_for_the_truth(tmp_path):
+    (path := tmp_path / "t.csv").write_text("reader,truth,c1,c2,c3\nAnn,1,4,7,9\nBo,0,5,6,9\n")
+    with pytest.raises(InputError, match="no place for 'truth'"):
+        analyse_roc(path)

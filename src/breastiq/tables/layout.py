@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from breastiq.base.errors import fold
+from breastiq.base.errors import InputError, fold
 from breastiq.tables.cells import series
 from breastiq.tables.roles import Rows
 from breastiq.tables.summaries import without_footer
@@ -147,6 +147,11 @@ def _turn(rows: Rows, scores: list[str]) -> bool:
     evident = labelled and len(cases) > len(table) and _spread_ratio(values) > 1.5
     if not (rows.columns["reader"] or evident) or len(names := table.levels([label])[1]) < len(table):
         return False
+    for column in (c for key, own in rows.columns.items() if key != "reader" for c in own):
+        raise InputError(
+            f"each row seems to be a reader, which leaves no place for {column!r}. Give each reading a row.",
+            file=table.name,
+        )
     for column in filter(table.is_numeric, cases):
         table.check(column, np.isnan(values[cases.index(column)]) & table.filled(column), "is not a number")
     codes = {label: len(table.cells.text) + np.arange(len(cases))}

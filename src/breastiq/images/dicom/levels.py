@@ -61,7 +61,7 @@ def _table(holder: Attributes, keyword: str) -> LookupTable | None:
         return None
     descriptor = items[0].values("LUTDescriptor")
     data, order = items[0].stored("LUTData") if "LUTData" in items[0] else (b"", "<")
-    count = len(descriptor) == 3 and (descriptor[0] % 65536 or 65536)
+    count = len(descriptor) == 3 and 0 < descriptor[2] <= 32 and (descriptor[0] % 65536 or 65536)
     if not count or len(data or b"") not in (2 * count, count + count % 2):
         raise ValueError(f"its {keyword} does not hold the entries that it states")
     entries = np.frombuffer(data, f"{order}u{len(data) // count}", count)
