@@ -3,6 +3,11 @@
 Simulating every study afresh would take hours, so each draws its scans from pools without replacement.
 Studies therefore share scans with each other, though never within themselves. About 15 minutes of CPU time
 for both systems, and with `--cache` a few minutes after that.
+
+The published figures are from abstracts. Thresholds in 2D are readers' on 23 systems ("Comparison of two
+psychometric functions in analyzing 4-AFC detection results using a task-based structured phantom for digital
+mammography"), and the modes are compared on six (Vancoillie 2021). The exponents are a precursor phantom's on
+a Siemens system (Cockmartin 2012), whose range of frequencies was not checked against ours.
 """
 
 import argparse

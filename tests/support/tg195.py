@@ -12,7 +12,7 @@ from breastiq.tomography import tomosynthesis
 
 AIR, WATER, PMMA, SKIN, TISSUE = range(5)
 CODES = ("egsnrc", "geant4", "mcnp", "penelope")
-# The centre of each VOI as [x, y, z].
+# The centre of each VOI as [x, y, z]. The first and fifth lie 50 mm from the midline, as in XRayMClib.
 _VOIS = [(50, -50, 40), (20, 0, 40), (50, 0, 40), (80, 0, 40), (50, 50, 40), (50, 0, 25), (50, 0, 55)]
 LABELS = {"breast": range(TISSUE, TISSUE + 8)} | {f"VOI {n}": [TISSUE + n] for n in range(1, 8)}
 _TISSUE = {"density": 0.952, "by_mass": {"fat": 0.8, "gland": 0.2}}

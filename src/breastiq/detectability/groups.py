@@ -12,7 +12,11 @@ _PATCH_MM = 30.0
 
 
 def patches(placement: RegionMap) -> list[str]:
-    """The square of the image, two or more regions wide, that holds each region."""
+    """The square of the image, two or more regions wide, that holds each region.
+
+    A spectrum's regions share pixels across a square's edge, but its window leaves their powers nearly
+    uncorrelated.
+    """
     side = (
         np.maximum(2, np.round(_PATCH_MM / np.multiply(placement.size, placement.pixel_mm))) * placement.size
     )

@@ -138,6 +138,9 @@ def _absolute(cases: _MeanSquare, readers: _MeanSquare, error: _MeanSquare) -> F
 
 
 def _of_mean(single: float, k: float) -> float:
-    """Spearman and Brown's formula, which has no lower limit."""
+    """Spearman and Brown's formula, which has no lower limit.
+
+    The bounds pass through it too, as in R's psych. R's irr differs for ICC2k.
+    """
     spread = 1 + (k - 1) * single
     return float(k * single / spread) if spread > 0 else -np.inf

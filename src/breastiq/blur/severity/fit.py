@@ -75,8 +75,11 @@ class SeverityFit(Result):
     bands: tuple[Band, ...]
     density_from: Literal["table", "images"] | None
     area_spearman: dict[str, Estimate]
+    """Hill's blurred fraction against the readers' largest area category, and against each reader's."""
     retake_auc: Estimate | None
+    """How well the saved model's left-out scores pick the views that some reader would retake."""
     agreement: dict[str, Estimate]
+    """The readers' ICC on severity, and their kappa on blur and on retakes."""
     readers: tuple[str, ...]
     views: tuple[FittedView, ...]
     simulated: bool

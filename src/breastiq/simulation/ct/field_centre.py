@@ -18,7 +18,8 @@ class FieldCentre:
 
     The power is split smoothly between two independent fields. The coarse one holds the few low
     frequencies of the large grid, and is summed at the wanted voxels alone. The fine one holds the rest,
-    on a grid just larger than the cube. `f` is in cycles/voxel, and the large field's mean is 0.
+    on a grid just larger than the cube. `f` is in cycles/voxel, and the large field's mean is 0: Han 2018
+    gives it a value, but a constant cannot change a threshold by rank.
     """
 
     def __init__(self, size: int, period: int, exponent: float) -> None:

@@ -32,7 +32,7 @@ _VOXEL_MM, _PLANES = 3.0, 12
 
 
 class ExamUnit:
-    """One technique, and the scatter of the CC view, serve all four views."""
+    """One technique, and the scatter of the CC view, serve all four views. Sizes are those in the image."""
 
     def __init__(self, settings: ExamSettings) -> None:
         self._settings, self.system = settings, _system(settings)

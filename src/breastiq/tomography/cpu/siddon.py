@@ -15,7 +15,10 @@ Floats = NDArray[Any]
 
 @exact_kernel
 def moving(direction: float) -> float:
-    """A ray that is parallel to the faces creeps upward, so that it needs no case of its own."""
+    """A ray that is parallel to the faces creeps upward, so that it needs no case of its own.
+
+    One that lies in a face therefore takes the voxel of higher index.
+    """
     return direction if abs(direction) > 1e-9 else 1e-12
 
 

@@ -35,8 +35,9 @@ def _correct(values: Floats, sums: Floats, weights: Floats, least: float, floor:
 def denoise(values: Floats, length: int, voxel_mm: Floats, weight: float, dual: Floats) -> None:
     """Move `values` toward the u that minimises `|u - values|^2 / 2 + weight * sum |grad u|`.
 
-    Only `length` layers of the last axis count. The gradient is taken over the smallest side of a voxel.
-    `dual` (3, ...) starts as zeros, and carries the work of one call over to the next.
+    Only `length` layers of the last axis count. The gradient is taken over the smallest side of a voxel,
+    so thick planes are coupled less. `dual` (3, ...) is the variable of the projected-gradient steps. It
+    starts as zeros, and carries the work of one call over to the next.
     """
     scales = (voxel_mm.min() / voxel_mm).astype(np.float32)
     step, given = np.float32(0.49 / np.square(scales).sum()), values.copy()
