@@ -79,10 +79,15 @@ class UnattenuatedNoise:
         self, shape: tuple[int, int, int], rng: np.random.Generator, rows: slice = slice(None)
     ) -> NDArray[Any]:
         """Noise for `rows` of (views, rows, columns). A pixel's is the same whatever the rows."""
-        bits = np.ascontiguousarray(rng.integers(0, 2**32, shape, dtype=np.uint32)[:, rows])
-        noise = self._settled.take(bits >> _HALF_BITS)
+        # A generator halves 64-bit numbers to give 32-bit ones, and is twice as quick without that step.
+        word = np.uint32 if shape[1] * shape[2] % 2 else np.uint64
+        words = rng.integers(
+            0, np.iinfo(word).max, math.prod(shape) * 4 // word().nbytes, word, endpoint=True
+        )
+        bits = words.view(np.uint32).reshape(shape)[:, rows]
+        noise = self._settled.take(np.right_shift(bits, _HALF_BITS, dtype=np.intp), mode="clip")
         unsettled = np.flatnonzero(np.isnan(noise))
-        counts = np.searchsorted(self._limits, bits.ravel()[unsettled].astype(np.int64), side="right")
+        counts = np.searchsorted(self._limits, bits.flat[unsettled].astype(np.int64), side="right")
         noise.ravel()[unsettled] = self._values[counts]
         return noise
 
