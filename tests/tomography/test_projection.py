@@ -42,6 +42,7 @@ def test_a_tall_volume_in_a_wide_cone_matches_siddon(layers, mask):
         source_to_axis_mm=22, source_to_detector_mm=45, views=5, detector_shape=(23, 9), pixel_mm=2
     )
     values = np.random.default_rng(0).random((layers, 21, 18), "f4")
+    values[:, :4, :4] = values[:, -4:] = values[:, :4, -4:] = values[:, :2] = 0
     volume = Volume(values > 0.5 if mask else values, (0.15, 0.4, 0.4), (1, 0, 0))
     assert_close(tomography.project(volume, geometry), siddon(volume, geometry), 1e-5)
 

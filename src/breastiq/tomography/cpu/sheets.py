@@ -101,26 +101,37 @@ def _list_crossings(rays: Floats, bounds: Floats, found: Crossings) -> None:
 
 @inlined
 def trace_sheet(
-    ray: Floats, i: int, shape: tuple[int, ...], times: Floats, cells: Floats
+    ray: Floats, i: int, shape: tuple[int, ...], radius: float, times: Floats, cells: Floats
 ) -> tuple[int, tuple[float, ...]]:
     """The cells of the first two axes that sheet `i` crosses, and when. Gives their count and the path: for
-    each of those axes, the direction and the time of its first face."""
+    each of those axes, the direction and the time of its first face. Cells beyond `radius` from the middle
+    may be left out."""
     size_a, size_b, padded = shape
     da, db, enter, leave = _span(ray, i, shape)
-    if enter >= leave:
+    from_a, from_b, inverse = ray[3, 0] - size_a / 2, ray[3, 1] - size_b / 2, 1 / (da * da + db * db)
+    nearest = -(from_a * da + from_b * db) * inverse
+    half = math.sqrt(max(radius**2 - (from_a * db - from_b * da) ** 2 * inverse, 0.0) * inverse)
+    enter, until = max(enter, nearest - half), min(nearest + half, 2.0)
+    if enter >= min(leave, until):
         return 0, (da, 0.0, db, 0.0)
     a, step_a, first_a, every_a = entry(ray[3, 0], da, size_a, enter)
     b, step_b, first_b, every_b = entry(ray[3, 1], db, size_b, enter)
     next_a, ticks_a = int(min(first_a, 2.0) * _TICKS), int(min(every_a, 2.0) * _TICKS)
     next_b, ticks_b = int(min(first_b, 2.0) * _TICKS), int(min(every_b, 2.0) * _TICKS)
     times[0], count = enter, 0
-    while U(a) < U(size_a) and U(b) < U(size_b):
-        cells[U(count)] = (a * size_b + b) * padded
+    cell, step_a, step_b = (a * size_b + b) * padded, step_a * size_b * padded, step_b * padded
+    # Only a ray's own faces can end its path, so no rounding leads out of the array.
+    last_a = next_a + ticks_a * min(size_a - 1 - a if da > 0 else a, int(abs(da)) + 1)
+    last_b = next_b + ticks_b * min(size_b - 1 - b if db > 0 else b, int(abs(db)) + 1)
+    end = min(last_a, last_b, int(until * _TICKS))
+    while True:
+        now, turn = min(next_a, next_b), (next_b - next_a) >> 63
+        cells[U(count)], times[U(count + 1)] = cell, now * (1 / _TICKS)
         count += 1
-        times[U(count)] = min(next_a, next_b) * (1 / _TICKS)
-        turn = (next_b - next_a) >> 63
-        a, next_a = a + (step_a & ~turn), next_a + (ticks_a & ~turn)
-        b, next_b = b + (step_b & turn), next_b + (ticks_b & turn)
+        if now >= end:
+            break
+        cell += step_a ^ ((step_a ^ step_b) & turn)
+        next_a, next_b = next_a + (ticks_a & ~turn), next_b + (ticks_b & turn)
     return count, (da, first_a, db, first_b)
 
 
@@ -156,6 +167,7 @@ def _set_lengths(lengths: Floats, ray: Floats, first: int, path: tuple[float, ..
 def project_sheets(
     values: Floats,
     shape: tuple[int, int, int],
+    radius: float,
     rays: Floats,
     mm: Floats,
     bounds: Floats,
@@ -166,7 +178,7 @@ def project_sheets(
 ) -> None:
     """A sheet keeps a running integral for every layer, and a ray needs one difference at each crossing.
 
-    `values` are floats of that `shape`, or as many bits.
+    `values` are floats of that `shape`, or as many bits. They are zero beyond `radius` from the middle.
     """
     clocks, layers, firsts, places, moments = found
     size_a, size_b, padded = shape
@@ -178,7 +190,7 @@ def project_sheets(
     for i in range(bounds[:, 0, 0].min(), bounds[:, 0, 1].max()):
         for view in range(len(rays)):
             ray, first, last = rays[view], bounds[view, 1, 0], bounds[view, 1, 1] - bounds[view, 1, 0] - 1
-            count, path = trace_sheet(ray, i, shape, times, cells)
+            count, path = trace_sheet(ray, i, shape, radius, times, cells)
             if not count or last < 0 or not bounds[view, 0, 0] <= i < bounds[view, 0, 1]:
                 continue
             if (count + 2) * pitch > len(sums):
@@ -248,7 +260,7 @@ def spread_sheets(
     for i in range(bounds[:, 0, 0].min(), bounds[:, 0, 1].max()):
         for view in range(len(rays)):
             ray, first = rays[view], bounds[view, 1, 0]
-            count, path = trace_sheet(ray, i, values.shape, times, cells)
+            count, path = trace_sheet(ray, i, values.shape, float(size_a + size_b), times, cells)
             if not count or not bounds[view, 0, 0] <= i < bounds[view, 0, 1]:
                 continue
             if count >= len(steps):

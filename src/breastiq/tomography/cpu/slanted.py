@@ -45,7 +45,7 @@ def project_slanted(
         for j in range(first, end):
             paces[j] = 2.0**-PHASE_BITS / abs(moving(lowest + j * step))
         for i in range(bounds[view, 0, 0], bounds[view, 0, 1]):
-            count, (da, _, db, _) = trace_sheet(ray, i, values.shape, times, cells)
+            count, (da, _, db, _) = trace_sheet(ray, i, values.shape, float(size_a + size_b), times, cells)
             if not count:
                 continue
             level = _LEVEL / (times[count] - times[0])

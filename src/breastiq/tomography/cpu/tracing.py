@@ -44,11 +44,12 @@ class Tracer:
 
     def add_integrals(self, values: Floats, scan: Floats) -> None:
         """`values` are floats or a mask."""
-        flat, shape = scan.reshape(len(scan), -1), values.shape
-        if values.dtype == bool:
+        flat, shape, radius = scan.reshape(len(scan), -1), values.shape, float(sum(values.shape))
+        if values.dtype == bool and self.upright and not self.slanted:
             # Reading the voxels is most of a sheet's work, and a mask's need only a bit each.
-            sheets = self.upright and not self.slanted
-            values = np.packbits(values, bitorder="little") if sheets else values.astype(np.float32)
+            values, radius = np.packbits(values, bitorder="little"), _radius(values.any(axis=2))
+        elif values.dtype == bool:
+            values = values.astype(np.float32)
 
         def add(part: tuple[slice, int, int]) -> None:
             views, start, stop = part
@@ -61,7 +62,7 @@ class Tracer:
                 project_slanted(values, self.length, *rays)
             else:
                 crossings = find_crossings((*shape[:2], self.length), self.rays[views], bounds)
-                project_sheets(values, shape, *rays, crossings)
+                project_sheets(values, shape, radius, *rays, crossings)
 
         groups = blocks(len(scan), _VIEWS_PER_CALL)
         parts = []
@@ -111,6 +112,12 @@ class Tracer:
         for views in track(blocks(len(scan), 2 * _VIEWS_PER_CALL), "Back-projecting"):
             thread_map(add, [(views, slab, block) for block in layers for slab in slabs])
         values[..., self.length :] = 0
+
+
+def _radius(filled: Floats) -> float:
+    """Of a circle about the middle that holds every filled cell whole."""
+    a, b = (np.abs(np.arange(size) - (size - 1) / 2) + 0.5 for size in filled.shape)
+    return math.sqrt(np.max(a[:, None] ** 2 + b**2, where=filled, initial=0))
 
 
 def whole_lanes(values: Floats) -> Floats:
