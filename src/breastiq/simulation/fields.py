@@ -11,7 +11,7 @@ from scipy import fft
 from breastiq.base.errors import InputError
 from breastiq.base.threads import blocks, thread_count
 
-_CACHED_VALUES = 2**15
+_CACHED_VALUES = 2**16
 
 
 def power_law_field(
@@ -74,8 +74,10 @@ def random_coefficients(deviation: NDArray[Any], rng: np.random.Generator) -> ND
         np.sqrt(radius, out=radius)
         radius *= deviations[part]
         angle *= 2 * math.pi
-        np.multiply(np.cos(angle), radius, out=coefficients.real[part])
-        np.multiply(np.sin(angle, out=angle), radius, out=coefficients.imag[part])
+        # A product is slow to write into every other float, so each is made whole and then copied.
+        real = np.cos(angle)
+        coefficients.real[part] = np.multiply(real, radius, out=real)
+        coefficients.imag[part] = np.multiply(np.sin(angle, out=angle), radius, out=angle)
     return coefficients.reshape(deviation.shape)
 
 

@@ -1,5 +1,6 @@
 """The ramp filter, its windows and Fourier interpolation, applied to the weighted views of a batch."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +28,7 @@ WINDOWS: dict[str, Gain] = {
 }
 INTERPOLATIONS = ("linear", "fourier", "fourier-2d")
 _LARGEST_FOLD = 64
-_CACHED_FLOATS = 2**18
+_CACHED_FLOATS, _LINES_IN_A_GROUP = 2**18, 208
 
 
 @dataclass(frozen=True)
@@ -167,33 +168,42 @@ class FilterBank:
         (filter, along, view, across), and some spare floats."""
         flat = np.empty(len(self.along) * batch.size + SPARE, np.float32)
         flat[-SPARE:] = 0
-        filtered = flat[:-SPARE].reshape(len(self.along), len(batch.along), len(lines), -1)
-        weighted = self._weigh(lines, batch)
-        if batch.positions is None:
-            self._filter(
-                weighted.reshape(len(weighted), -1), batch, filtered.reshape(*filtered.shape[:2], -1)
-            )
+        filtered = flat[:-SPARE].reshape(len(self.along), len(batch.along), -1)
+        weighted = self._weigh(lines, batch).reshape(lines.shape[1], -1)
+        by_matrix = self.by_matrix(len(batch.along), len(batch.across))
+        if batch.positions is not None:
+            filtered[:, -1] = 0
+            self._filter_at(weighted, batch.positions, len(batch.across), filtered)
+        elif by_matrix and self._weights.along_rows:
+            groups = math.ceil(weighted.shape[1] / _LINES_IN_A_GROUP)
+            positions = np.tile(np.arange(batch.along.start, batch.along.stop, dtype=float), (groups, 1))
+            self._filter_at(weighted, positions, _LINES_IN_A_GROUP, filtered)
         else:
-            self._filter_at(weighted, batch.positions, filtered)
+            self._filter(weighted, batch.along, filtered, by_matrix=by_matrix)
         return flat
 
-    def _filter(self, weighted: NDArray[Any], batch: ViewBatch, filtered: NDArray[Any]) -> None:
-        by_matrix, first = self.by_matrix(len(batch.along), len(batch.across)), self.along[0]
-
+    def _filter(
+        self, weighted: NDArray[Any], samples: range, filtered: NDArray[Any], *, by_matrix: bool
+    ) -> None:
         def apply(part: slice) -> None:
             for line, out in zip(self.along, filtered, strict=True):
-                line.apply(weighted[:, part], batch.along, out[:, part], by_matrix=by_matrix)
+                line.apply(weighted[:, part], samples, out[:, part], by_matrix=by_matrix)
 
+        first = self.along[0]
         floats = first.length if by_matrix else first.padded * first.fold
         thread_map(apply, self._parts(weighted.shape[1], floats))
 
-    def _filter_at(self, weighted: NDArray[Any], positions: NDArray[Any], filtered: NDArray[Any]) -> None:
-        filtered[:, -1] = 0
-        samples, lines = positions - self.along[0].samples.start, weighted.swapaxes(0, 1)
-        matrices, parts = self._matrices, self._parts(len(lines), lines[0].size)
-        thread_map(
-            lambda views: filter_at(matrices, samples[views], lines[views], views.start, filtered), parts
-        )
+    def _filter_at(
+        self, weighted: NDArray[Any], positions: NDArray[Any], width: int, filtered: NDArray[Any]
+    ) -> None:
+        samples, lines = positions - self.along[0].samples.start, np.ascontiguousarray(weighted.T)
+        matrices = self._matrices
+
+        def apply(groups: slice) -> None:
+            first = groups.start * width
+            filter_at(matrices, samples[groups], lines[first : groups.stop * width], width, first, filtered)
+
+        thread_map(apply, self._parts(len(samples), width * len(weighted)))
 
     @cached_property
     def _matrices(self) -> NDArray[Any]:
@@ -202,7 +212,7 @@ class FilterBank:
     def _weigh(self, lines: NDArray[Any], batch: ViewBatch) -> NDArray[Any]:
         """Weighted lines (along, view, across), resampled across the detector.
 
-        They keep the projections' order in memory, since a product of matrices transposes for nothing.
+        They keep the projections' order in memory, which saves transposing them.
         """
         read, across = self.pixels_read(batch), self.across
         kept = slice(read.start - batch.across.start, read.stop - batch.across.start)

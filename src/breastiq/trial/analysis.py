@@ -13,6 +13,7 @@ from breastiq.base.memory import memory_bytes, require_memory
 from breastiq.base.progress import announce, track
 from breastiq.base.threads import thread_imap
 from breastiq.observers.sweep import Sweep
+from breastiq.regions.planes import middle_planes
 from breastiq.spectra.beta import BetaFit, estimate_beta
 from breastiq.stats.comparison import difference_of
 from breastiq.stats.detection import Analysis, analyse
@@ -70,7 +71,8 @@ class Analyser:
         chosen = self._roster.given | self._refit(read)
         chosen |= {(name + REFIT, plane): tuned[name][0] for name, plane in chosen if name in tuned}
         prediction = self._predict(read)
-        scored = [self._score(found, chosen) for found in track(read, "Estimating intervals")]
+        scoring = thread_imap(lambda found: self._score(found, chosen), read)
+        scored = list(track(scoring, "Estimating intervals", len(read)))
         conditions = [self._describe(index, read[index], scores) for index, scores in enumerate(scored)]
         analyses = [{name: found for name, (found, _) in scores.items()} for scores in scored]
         reasons = dict.fromkeys(found.spectrum for found in read if isinstance(found.spectrum, str))
@@ -120,7 +122,7 @@ class Analyser:
         reading = self._sweep(
             condition, panel, groups["training"], groups["test"], groups.get("covariance"), locate=locate
         )
-        present, absent = (own if own.ndim == 3 else own[:, own.shape[1] // 2] for own in groups["test"])
+        present, absent = map(middle_planes, groups["test"])
         return _Read(condition, reading, self._spectrum(absent), np.stack([absent[0], present[0]]))
 
     def _sweep(

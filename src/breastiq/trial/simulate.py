@@ -88,15 +88,18 @@ def with_expected_time(seconds: float) -> str:
 
 
 def _repeats(store: CaseStore, workers: Workers, batch: CaseBatch) -> bool:
-    """Settings cannot tell that a network's weights have changed, but one case made again can."""
-    before = store.case(batch)
-    error = np.sqrt(np.mean((_first_case(workers, batch) - before) ** 2, axis=(1, 2)))
-    return bool(np.all(error <= _SAME_IMAGE * before.std(axis=(1, 2))))
+    """Settings cannot tell that a network's weights have changed, but a case made again can.
 
+    Other rounding now and then tips one voxel from fat to gland, so a second case has the last word.
+    """
 
-def _first_case(workers: Workers, batch: CaseBatch) -> Images:
-    ((_, images),) = workers([replace(batch, stop=batch.start + 1)])
-    return images[:, 0]
+    def same(number: int) -> bool:
+        before, start = store.case(batch, number), batch.start + number
+        ((_, images),) = workers([replace(batch, start=start, stop=start + 1)])
+        error = np.sqrt(np.mean((images[:, 0] - before) ** 2, axis=(1, 2)))
+        return bool(np.all(error <= _SAME_IMAGE * before.std(axis=(1, 2))))
+
+    return any(map(same, range(min(batch.count, 2))))
 
 
 @contextmanager

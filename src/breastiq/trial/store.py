@@ -128,9 +128,9 @@ class CaseStore:
             np.save(file, np.ascontiguousarray(images, np.float32))
         self._layouts.clear()
 
-    def case(self, batch: CaseBatch) -> NDArray[np.float32]:
-        """Every image of a batch's first case."""
-        return np.array(self._open(batch)[:, 0])
+    def case(self, batch: CaseBatch, number: int) -> NDArray[np.float32]:
+        """Every image of one of a batch's cases."""
+        return np.array(self._open(batch)[:, number])
 
     def regions(self, cases: CaseSet, image: int, planes: int = 1) -> NDArray[np.float32]:
         """One image of each case of a set, or a stack of `planes` from that one on."""
@@ -138,7 +138,8 @@ class CaseStore:
         regions = np.empty((cases.count, planes, side, side), np.float32)
         for batch in cases.batches():
             start, stride = self._layout(batch)
-            part = np.empty((batch.count, side, side), np.float32)
+            own = regions[batch.start : batch.stop]
+            part = own[:, 0] if planes == 1 else np.empty((batch.count, side, side), np.float32)
             with (self.folder / batch.name).open("rb") as file:
                 for plane in range(planes):
                     file.seek(start + (image + plane) * stride)
@@ -146,7 +147,7 @@ class CaseStore:
                         raise InputError(
                             f"{file.name} was cut short during the run. Run again to make it anew."
                         )
-                    regions[batch.start : batch.stop, plane] = part
+                    own[:, plane] = part  # NumPy skips a copy onto itself.
         return regions if planes > 1 else regions[:, 0]
 
     def _layout(self, batch: CaseBatch) -> tuple[int, int]:

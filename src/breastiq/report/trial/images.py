@@ -67,8 +67,9 @@ def examples(result: TrialResult, layout: ConditionAxes, note: str, *, present: 
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     side_mm = result.study.region.pixels * result.study.region.pixel_mm
     own = result.study.scanners and not result.study.display_per_mm
+    unit = " per mm" * any(condition.modality != "mammography" for condition in result.conditions)
     window = (
-        f"to {_SHOWN_SD:g} of its standard deviations" if own else f"from {black:.4g} to {white:.4g} per mm"
+        f"to {_SHOWN_SD:g} of its standard deviations" if own else f"from {black:.4g} to {white:.4g}{unit}"
     )
     return picture(
         canvas,
@@ -116,6 +117,7 @@ def spectra(result: TrialResult, layout: ConditionAxes, note: str) -> list[Pictu
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if axis is axes.xaxis else (1, 3)))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axis.set_minor_formatter(NullFormatter())
-    panels[0].set_ylabel("Power, (1/mm)² mm²")
+    flat = result.conditions[0].modality == "mammography"  # Its pixels are line integrals, with no unit.
+    panels[0].set_ylabel("Power, mm²" if flat else "Power, (1/mm)² mm²")
     panels[0].legend(frameon=False, fontsize=8)
     return [picture(canvas, f"Radial power spectra of the lesion-free images{note}.")]

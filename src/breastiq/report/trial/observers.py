@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from breastiq.base.rows import heading
 from breastiq.observers.models import NPWE
 from breastiq.report.page import Picture
 from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates, short
@@ -113,7 +114,7 @@ def tuning(found: ParameterSweep) -> Picture:
         )
     for name, line in lines.items():
         axes.plot(*zip(*line, strict=True), ".-", linewidth=1, label=name or found.observer)
-    axes.set(xlabel=along, ylabel="Proportion correct")
+    axes.set(xlabel=heading(along), ylabel="Proportion correct")
     if len(lines) <= 12:
         axes.legend(frameon=False, fontsize=7, ncols=2)
     return picture(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from breastiq.base.rows import Row
+from breastiq.base.rows import Name, Row
 from breastiq.report.differences import differences_picture, verdict
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, TableBlock, Text
 from breastiq.report.trial import images as trial_images, observers as trial_observers, scanners
@@ -66,9 +66,9 @@ def _differences(result: TrialResult) -> list[Block]:
     series = {name: [getattr(pair.observers[name], merit) for pair in drawn] for name in given}
     rows = [
         {"difference": pair.label}
-        | {name: format(getattr(pair.observers[name], merit), "+.3f") for name in given}
+        | {Name(name): format(getattr(pair.observers[name], merit), "+.3f") for name in given}
         | {
-            f"{name} d'": format(pair.observers[name].d_prime, "+.2f")
+            Name(f"{name} d'"): format(pair.observers[name].d_prime, "+.2f")
             for name in given
             if result.study.scanners
         }
@@ -111,8 +111,8 @@ def _score_rows(result: TrialResult, observers: Sequence[str]) -> list[Row]:
     return [
         {"condition": condition.name}
         | ({"human readers": condition.readers_pc} if result.study.readers.pc else {})
-        | {name: getattr(condition.observers[name], result.merit) for name in observers}
-        | {f"{name} d'": condition.observers[name].d_prime for name in observers if condition.scanner}
+        | {Name(name): getattr(condition.observers[name], result.merit) for name in observers}
+        | {Name(f"{name} d'"): condition.observers[name].d_prime for name in observers if condition.scanner}
         for condition in result.conditions
     ]
 

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from breastiq.base.rows import Row
+from breastiq.base.rows import Name, Row, heading
 from breastiq.report.page import Block, Heading, Picture, TableBlock, Text
 from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates, short
 from breastiq.trial.result import SettingSweep, TrialResult
@@ -55,7 +55,7 @@ def _sweep(lines: list[SettingSweep]) -> Picture:
     for axes, lesion in zip(panels, lesions, strict=True):
         for line in [line for line in lines if line.lesion == lesion][:_MOST_LINES]:
             _line(axes, line)
-        axes.set(title=short(lesion, 40), xlabel=lines[0].setting, ylabel="d'")
+        axes.set(title=short(lesion, 40), xlabel=heading(lines[0].setting), ylabel="d'")
         axes.legend(frameon=False, fontsize=8)
     return picture(
         canvas, f"The d' of {lines[0].observer} against {lines[0].setting}. Rings mark the best range."
@@ -96,7 +96,7 @@ def classes(result: TrialResult) -> list[Block]:
     observer, first = result.study.observers[0].name, result.conditions[0].classes
     doses: dict[str, Row] = {
         f"{c.scanner} {c.dose}": {"scanner": c.scanner, "mean, mGy": c.mean_glandular_mgy}
-        | {own.name: f"{own.mean_glandular_mgy:.2f} mGy, {own.mas:.3g} mAs" for own in c.classes}
+        | {Name(own.name): f"{own.mean_glandular_mgy:.2f} mGy, {own.mas:.3g} mAs" for own in c.classes}
         for c in result.conditions
     }
     page: list[Block] = [Heading("Breasts and doses")]
@@ -104,7 +104,7 @@ def classes(result: TrialResult) -> list[Block]:
         counts = ", ".join(f"{own.name} {own.present} and {own.absent}" for own in first)
         rows: list[Row] = [
             {"condition": c.name}
-            | {own.name: own.observers[observer].auc if own.observers else None for own in c.classes}
+            | {Name(own.name): own.observers[observer].auc if own.observers else None for own in c.classes}
             for c in result.conditions
         ]
         page += [

@@ -11,6 +11,7 @@ from breastiq.simulation.fields import coefficient_scale, multiplicity, random_c
 
 # The fine part has no power on scales much longer than this, so it hardly correlates across a margin so wide.
 MARGIN_VOXELS = 16
+_ROUNDING = 1e-7
 
 
 class FieldCentre:
@@ -38,12 +39,14 @@ class FieldCentre:
         # The real part of one wave stands for that wave and its mirror image.
         coarse = np.sqrt(coarse_power * multiplicity(2 * reach + 1) / period**3)
         waves = np.exp(2j * math.pi * np.outer(np.arange(size), whole))
-        last = waves[:, reach:].conj().astype(np.complex64, order="C").view(np.float32).T
+        # Over so short a stretch the slow waves are far from independent, and a few real shapes span them.
+        shapes, sizes, _ = np.linalg.svd(waves.view(np.float64), full_matrices=False)
+        shapes = shapes[:, sizes > _ROUNDING * sizes[0]]
 
-        self._fine, self._coarse, self._last = (
-            a.astype(np.float32, copy=False) for a in (fine, coarse, last)
+        self._fine, self._coarse, self._shapes = (
+            a.astype(np.float32, order="C") for a in (fine, coarse, shapes)
         )
-        self._waves = waves.astype(np.complex64)
+        self._waves = (shapes.T @ waves).astype(np.complex64)
 
     def draw(self, rng: np.random.Generator) -> NDArray[Any]:
         """One float32 cube."""
@@ -52,9 +55,11 @@ class FieldCentre:
         return field
 
     def _coarse_part(self, coefficients: NDArray[Any]) -> NDArray[Any]:
-        planes = np.tensordot(self._waves, coefficients, axes=1)
-        lines = (self._waves @ planes).view(np.float32).reshape(self.size**2, -1)
-        return (lines @ self._last).reshape((self.size,) * 3)
+        waves, shapes = self._waves, self._shapes
+        halves = waves[:, -coefficients.shape[2] :]
+        amounts = ((waves @ np.tensordot(waves, coefficients, axes=1)) @ halves.T).real
+        lines = (shapes @ np.tensordot(shapes, amounts, axes=1)).reshape(self.size**2, -1)
+        return (lines @ shapes.T).reshape((self.size,) * 3)
 
     def _fine_part(self, coefficients: NDArray[Any]) -> NDArray[Any]:
         """Each axis is cropped as soon as it is transformed."""

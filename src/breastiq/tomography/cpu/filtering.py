@@ -1,6 +1,6 @@
 """Filtering detector lines at given positions alone.
 
-Each view has its own small matrix, so a few of its rows are made at a time and used while in the cache.
+Each view may have its own positions, so a few rows of its matrix are made at a time and used from the cache.
 """
 
 import math
@@ -16,33 +16,39 @@ Floats = NDArray[Any]
 
 
 @kernel
-def filter_at(matrices: Floats, positions: Floats, lines: Floats, first: int, out: Floats) -> None:
-    """Set `out` (filter, position, view from `first` on, across) from `lines` (view, along, across).
+def filter_at(
+    matrices: Floats, positions: Floats, lines: Floats, width: int, first: int, out: Floats
+) -> None:
+    """Set `out` (filter, position, line from `first` on) from `lines` (line, pixel), in groups of `width`.
 
-    `matrices` (filter, sample, along) are interpolated at `positions` (view, position), and are zero beyond
+    `matrices` (filter, sample, pixel) are interpolated at `positions` (group, position), and are zero beyond
     their ends.
     """
-    (filters, samples, length), (views, count), across = matrices.shape, positions.shape, lines.shape[2]
-    pitch = (across + WIDE - 1) // WIDE * WIDE
+    (filters, samples, length), (groups, count) = matrices.shape, positions.shape
+    pitch = (width + WIDE - 1) // WIDE * WIDE
     columns, products = aligned_zeros(length * pitch), aligned_zeros(LANES * pitch)
     taps = aligned_zeros(LANES * length)
-    for view in range(views):
-        for pixel in range(length):
-            for column in range(across):
-                columns[np.uint64(pixel * pitch + column)] = lines[view, pixel, column]
+    for group in range(groups):
+        own = lines[group * width : (group + 1) * width]
+        for left in range(0, len(own), WIDE):
+            strip = own[left : left + WIDE]
+            for pixel in range(length):
+                for column in range(len(strip)):
+                    columns[np.uint64(left * length + pixel * WIDE + column)] = strip[column, pixel]
         for step in range(filters * ((count + LANES - 1) // LANES)):
             index, top = step % filters, step // filters * LANES
             for row in range(min(LANES, count - top)):
-                sample = math.floor(positions[view, top + row])
-                part = positions[view, top + row] - sample
+                sample = math.floor(positions[group, top + row])
+                part = positions[group, top + row] - sample
                 near = np.float32(1 - part if 0 <= sample < samples else 0.0)
                 far = np.float32(part if 0 <= sample + 1 < samples else 0.0)
                 one, other = min(max(sample, 0), samples - 1), min(max(sample + 1, 0), samples - 1)
                 for pixel in range(length):
                     tap = near * matrices[index, one, pixel] + far * matrices[index, other, pixel]
                     taps[np.uint64(row * length + pixel)] = tap
-            for column in range(0, pitch, WIDE):
-                set_products(products, taps, length, columns, column, pitch)
+            for column in range(0, len(own), WIDE):
+                set_products(products, column, pitch, taps, length, columns, column * length)
             for row in range(min(LANES, count - top)):
-                for column in range(across):
-                    out[index, top + row, first + view, column] = products[np.uint64(row * pitch + column)]
+                to = out[index, top + row, first + group * width :]
+                for column in range(len(own)):
+                    to[column] = products[np.uint64(row * pitch + column)]

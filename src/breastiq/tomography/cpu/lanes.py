@@ -233,22 +233,22 @@ def add_blended(_: Any, sums: Any, to: Any, values: Any, lines: Any, weights: An
 
 
 @intrinsic
-def set_products(_: Any, out: Any, rows: Any, length: Any, columns: Any, at: Any, pitch: Any) -> Any:
-    """Multiply eight `rows` of `length` by WIDE `columns`. Those and `out` start `at`, `pitch` apart."""
+def set_products(_: Any, out: Any, to: Any, pitch: Any, rows: Any, length: Any, columns: Any, at: Any) -> Any:
+    """Set eight rows of `out`, `pitch` apart, to eight `rows` of `length` times WIDE packed `columns`."""
 
     def generate(*call: Any) -> None:
         lanes = _Lanes(call, WIDE)
         build = lanes.builder
-        out, rows, length, columns, at, pitch = lanes.arguments
+        out, to, pitch, rows, length, columns, at = lanes.arguments
         starts = [build.gep(rows, [build.mul(length, at.type(row))]) for row in range(LANES)]
         totals = [cgutils.alloca_once_value(build, lanes.floats(None)) for _ in starts]
         with cgutils.for_range(build, length) as loop:
-            line = lanes.load(columns, build.add(at, build.mul(loop.index, pitch)))
+            line = lanes.load(columns, build.add(at, build.mul(loop.index, at.type(WIDE))))
             for start, total in zip(starts, totals, strict=True):
                 factor = lanes.splat(build.load(build.gep(start, [loop.index])))
                 build.store(lanes.multiply_add(line, factor, build.load(total)), total)
         for row, total in enumerate(totals):
-            lanes.store(build.load(total), out, build.add(at, build.mul(pitch, at.type(row))))
+            lanes.store(build.load(total), out, build.add(to, build.mul(pitch, at.type(row))))
 
     offset = types.intp
-    return types.void(out, rows, offset, columns, offset, offset), generate
+    return types.void(out, offset, offset, rows, offset, columns, offset), generate

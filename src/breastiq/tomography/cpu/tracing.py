@@ -47,14 +47,14 @@ class Tracer:
         flat, shape, radius = scan.reshape(len(scan), -1), values.shape, float(sum(values.shape))
         if values.dtype == bool and self.upright and not self.slanted:
             # Reading the voxels is most of a sheet's work, and a mask's need only a bit each.
-            values, radius = np.packbits(values, bitorder="little"), _radius(values.any(axis=2))
+            radius, values = _radius(values.any(axis=2)), np.packbits(values, bitorder="little")
         elif values.dtype == bool:
             values = values.astype(np.float32)
 
         def add(part: tuple[slice, int, int]) -> None:
             views, start, stop = part
             bounds = self.bounds[views].copy()
-            bounds[:, 0] = bounds[:, 0].clip(start, stop)
+            np.minimum(np.maximum(bounds[:, 0], start), stop, out=bounds[:, 0])
             rays = self.rays[views], self.voxel_mm, bounds, flat[views], *self.strides
             if not self.upright:
                 trace_rays(values, self.length, *rays, False)
@@ -65,12 +65,13 @@ class Tracer:
                 project_sheets(values, shape, radius, *rays, crossings)
 
         groups = blocks(len(scan), _VIEWS_PER_CALL)
-        parts = []
-        for views in groups:
-            (start, first), (stop, last) = self.bounds[views, :, 0].min(0), self.bounds[views, :, 1].max(0)
+        firsts, parts = [views.start for views in groups], []
+        lows = np.minimum.reduceat(self.bounds[..., 0], firsts).tolist()
+        highs = np.maximum.reduceat(self.bounds[..., 1], firsts).tolist()
+        for views, (start, first), (stop, last) in zip(groups, lows, highs, strict=True):
             rays = (stop - start) * (last - first) * (views.stop - views.start)
             cuts = max(1, min(_CALLS // len(groups), rays // _LEAST_RAYS), rays // _MOST_RAYS)
-            edges = np.linspace(start, stop, cuts + 1).astype(int).tolist()
+            edges = [start + (stop - start) * cut // cuts for cut in range(cuts + 1)]
             parts += [(views, edges[cut], edges[cut + 1]) for cut in range(cuts)]
         for _ in track(thread_imap(add, parts), "Projecting", len(parts)):
             pass
