@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from breastiq import tomography
 from breastiq.images.pixels import Volume
-from breastiq.physics.dosimetry import Technique, technique
 from breastiq.physics.exposure import line_integrals, margin_px
 from breastiq.physics.materials import Material, material
 from breastiq.physics.paths import Paths, corners_on
@@ -52,10 +51,6 @@ class RegionScanner:
         self.system, self.kind = system, kind
         self.scatter = scatter_map(even_breast(kind, system), system, noise=_SCATTER_NOISE)
         self._margin_px = margin_px(system, kind.thickness_mm / 2) + _INTERPOLATION_PX
-
-    def technique(self, **dose: Any) -> Technique:
-        """The dose that is given as to `physics.technique`, in every unit."""
-        return technique(self.system, even_breast(self.kind, self.system), **dose)
 
     def place(self, breast: Breast, site: Array, rng: np.random.Generator) -> Array:
         """Where the corner of voxel `site` lies in the scanner, as (z, y, x).

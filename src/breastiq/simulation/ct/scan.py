@@ -19,12 +19,13 @@ from breastiq.base.rows import Row
 from breastiq.base.seeds import generator
 from breastiq.base.settings import Settings
 from breastiq.images import Header, Volume, write_slices
-from breastiq.physics.dosimetry import BreastModel, Technique, technique
+from breastiq.physics.dosimetry import Technique, technique
 from breastiq.physics.exposure import line_integrals, margin_px
 from breastiq.physics.materials import Material, material
 from breastiq.physics.paths import Paths
 from breastiq.physics.scatter import scatter_map
 from breastiq.physics.system import load_system
+from breastiq.simulation.breast.anatomy import BreastClass
 from breastiq.simulation.ct.anatomy import ONE_PER_MM, Anatomy, Breasts, CentralLesion, Insertion
 from breastiq.simulation.ct.scanner import Dose, FdkSettings, Scanner, coverage_warnings
 
@@ -143,9 +144,7 @@ def _in_a_whole_breast(
     """Only the detector rows that the reconstruction needs are exposed."""
     system = load_system(name, "ct", **({"kv": settings.kv} if settings.kv else {}))
     anatomy, gland, fat = settings.anatomy, material("gland"), material("fat")
-    mixed = anatomy.glandular_fraction * gland + (1 - anatomy.glandular_fraction) * fat
-    by_mass = anatomy.glandular_fraction * gland.density / mixed.density
-    whole = BreastModel(glandularity=min(by_mass, 1), skin="skin", skin_mm=1.5).pendant()
+    whole = BreastClass(glandular_fraction=anatomy.glandular_fraction).model.pendant()
     shot, geometry = (
         technique(system, whole, mean_glandular_mgy=settings.mean_glandular_mgy),
         system.geometry(),
