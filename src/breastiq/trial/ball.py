@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq import tomography
+from breastiq.base.progress import quietly
 from breastiq.base.seeds import generator
 from breastiq.images.pixels import Volume
 from breastiq.physics.exposure import line_integrals
@@ -37,7 +38,8 @@ class BallScans:
         self._breasts = Breasts(design.anatomy)
         self._insertions = [Insertion(lesion, design.anatomy) for lesion in design.lesions]
         self._detectors = [design.scanner.counter(dose, rows) for dose in design.doses]
-        self._ground = self._project_ground()
+        with quietly():
+            self._ground = self._project_ground()
         empty, uniform = np.zeros_like(self._breasts.ball), design.anatomy.kind == "uniform"
         self._fixed = (
             [[self._paths(self._ground)], self._with_lesions(empty, self._ground)] if uniform else None
