@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 from support.trials import SMALL, small_study, stored_bytes
 
@@ -172,3 +173,18 @@ def test_progress_counts_cases_without_interruption(tmp_path, monkeypatch):
         run_trial(small_study(), tmp_path)
     during = heard[heard.index(("Simulating cases", 0, 51)) : heard.index(("Simulating cases", 51, 51))]
     assert {step for step, _, _ in during} == {"Simulating cases"}
+
+
+def test_one_case_that_rounded_otherwise_does_not_stop_a_resumption_but_two_do(tmp_path):
+    run_trial(small_study(), tmp_path)
+    files = list(tmp_path.glob("cases/*/*.npy"))
+
+    def tip(case):
+        for file in files:
+            np.load(file, mmap_mode="r+")[:, case, 5, 5] += 0.004
+
+    tip(0)
+    run_trial(small_study(), tmp_path)
+    tip(1)
+    with pytest.raises(InputError, match="no longer give"):
+        run_trial(small_study(), tmp_path)

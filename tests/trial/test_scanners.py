@@ -272,6 +272,11 @@ def test_ct_planes_keep_the_grains_or_the_study_is_warned(tmp_path, slab, step_m
     assert (min(peaks) > max(peaks) / 3) == kept
 
 
+def test_the_default_plane_is_refused_where_it_would_miss_grains(tmp_path):
+    with pytest.raises(InputError, match=r"grains .* lie between or beyond .* \[\[planes\]\]"):
+        Trial(study(scanners=[CT], lesions=[GRAINS]), tmp_path)
+
+
 def test_few_cases_find_a_faint_cluster_because_the_signal_is_known(tmp_path):
     faint = study(
         scanners=[TOMOSYNTHESIS],

@@ -12,7 +12,7 @@ from breastiq.physics.cascade import response
 from breastiq.physics.dosimetry import Technique, technique
 from breastiq.physics.system import System
 from breastiq.simulation.breast.scan import FILTER_MARGIN_MM, SMALL_VOXELS, RegionScanner, even_breast
-from breastiq.trial.design import Region, TrialDesign
+from breastiq.trial.design import Plane, Region, TrialDesign
 from breastiq.trial.recipe import Recipe, depth_mm
 from breastiq.trial.reconstructor import Floats, Reconstructor, ScanPlan
 
@@ -139,7 +139,10 @@ def check_scans(recipe: Recipe) -> None:
 
 
 def missed_grains(recipe: Recipe) -> list[str]:
-    """Warnings. Grains that no plane shows would count against a modality, and not against the planes."""
+    """Grains that no plane shows would count against a modality, and not against the planes.
+
+    Planes that the study chose get a warning. The default plane is refused.
+    """
     design, found = recipe.design, []
     for condition in design.conditions():
         lesion, plane = condition.lesion, condition.plane
@@ -158,6 +161,8 @@ def missed_grains(recipe: Recipe) -> list[str]:
                 f"or beyond the planes {plane.label!r}, which lowers the score. Stack planes "
                 f"{reach_mm:.1g} mm apart or less across the cluster's {lesion.cluster_mm:g} mm."
             )
+            if plane == Plane():
+                raise InputError(f"{found[-1]} Give them as [[planes]], with slab, step_mm and combine.")
     return list(dict.fromkeys(found))
 
 

@@ -47,7 +47,7 @@ class Tracer:
         flat, shape, radius = scan.reshape(len(scan), -1), values.shape, float(sum(values.shape))
         if values.dtype == bool and self.upright and not self.slanted:
             # Reading the voxels is most of a sheet's work, and a mask's need only a bit each.
-            radius, values = _radius(values.any(axis=2)), np.packbits(values, bitorder="little")
+            radius, values = _radius(values), np.packbits(values, bitorder="little")
         elif values.dtype == bool:
             values = values.astype(np.float32)
 
@@ -115,10 +115,10 @@ class Tracer:
         values[..., self.length :] = 0
 
 
-def _radius(filled: Floats) -> float:
-    """Of a circle about the middle that holds every filled cell whole."""
-    a, b = (np.abs(np.arange(size) - (size - 1) / 2) + 0.5 for size in filled.shape)
-    return math.sqrt(np.max(a[:, None] ** 2 + b**2, where=filled, initial=0))
+def _radius(mask: Floats) -> float:
+    """Of a circle about the middle that holds the mask's voxels whole."""
+    a, b = (np.abs(np.arange(size) - (size - 1) / 2) + 0.5 for size in mask.shape[:2])
+    return math.sqrt(np.max(a[:, None] ** 2 + b**2, where=mask.any(axis=2), initial=0))
 
 
 def whole_lanes(values: Floats) -> Floats:
