@@ -75,6 +75,15 @@ def test_a_code_for_a_gap_among_yes_and_no_is_no_score(saved):
         measure_agreement(saved(*cases("series", scores)))
 
 
+def test_minus_one_is_a_relative_grade_only_where_the_others_score_low(saved):
+    grades = np.digitize(SCORES, np.quantile(SCORES, [0.25, 0.5, 0.75])) - 1
+    assert measure_agreement(saved(*cases("series", grades))).icc == agreement_of(grades).icc
+    gapped = grades.clip(0)
+    gapped[[3, 7], 1] = -1
+    with pytest.raises(InputError, match="-1 lies far"):
+        measure_agreement(saved(*cases("series", gapped)))
+
+
 def test_grades_that_happen_to_sum_up_the_first_two_are_never_dropped(saved):
     grades = ["43", "44", "43", "44", "44", "55", "22", "34", "43", "11", "44", "22"]
     rows = [[name, *own] for name, own in zip(LABELS["words"], grades, strict=False)]

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from breastiq.base.errors import InputError, spell
+from breastiq.stats.correlation import fisher_interval
 from breastiq.stats.scores import Floats
 from breastiq.tables import Rows, Table
 
 MAX_WORDS = 50
 _GAP_CODE = re.compile(r"-1|-?9+")
 _LONGEST_SHORT_SCALE = 5
+_HIGHEST_RELATIVE_GRADE = 2
 
 
 def ratings_of(rows: Rows, order: Sequence[str], nominal: bool) -> tuple[Floats, list[str], bool]:
@@ -64,13 +66,23 @@ def refuse_gap_codes(scores: Floats) -> None:
     """A code beside another reader's score would pass for disagreement."""
     for code in gap_codes(scores, outliers=True):
         others = ~np.isnan(scores) & (scores != code)
-        if others[(scores == code).any(axis=1)].any():
+        if others[(scores == code).any(axis=1)].any() and not _is_lowest_grade(scores, code):
             raise InputError(
                 f"{code:g} lies far from the other scores, {scores[others].min():g} to "
                 f"{scores[others].max():g}. Empty its cells if it stands for a gap, or pass "
                 f"{spell('scale')} if it is a score.",
                 setting="scale",
             )
+
+
+def _is_lowest_grade(scores: Floats, code: float) -> bool:
+    """Relative visual grading runs from -2 to 2. Unlike a gap, its -1 falls where the others score low."""
+    rest = np.where(scores == code, np.nan, scores)
+    read = ~np.isnan(rest).all(axis=1)
+    level, coded = np.nanmean(rest[read], axis=1), (scores[read] == code).any(axis=1)
+    if code != -1 or np.nanmax(rest) > _HIGHEST_RELATIVE_GRADE or coded.all() or not np.ptp(level):
+        return False
+    return fisher_interval(np.corrcoef(level, coded)[0, 1], len(level)).high < 0
 
 
 def refuse_mixed_scales(scores: Floats, readers: Sequence[str]) -> None:
