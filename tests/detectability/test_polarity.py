@@ -131,3 +131,10 @@ def test_a_picture_keeps_its_polarity_when_motion_is_added(cli, tmp_path, invert
         tmp_path / "b.dcm",
     )
     assert depth(tmp_path / "b.dcm") == pytest.approx(-171 if inverted else 171, rel=0.03)
+
+
+def test_files_with_one_caveat_share_a_warning(tmp_path):
+    for seed in range(3):
+        view(tmp_path / f"{seed}", tissue(seed), LossyImageCompression="01")
+    lossy = [text for text in measure_spectrum(tmp_path).warnings if "Lossy" in text]
+    assert lossy == ["0 and 2 more: Lossy compression has changed its noise."]

@@ -13,7 +13,7 @@ from breastiq.base.progress import track
 from breastiq.base.threads import thread_imap
 from breastiq.detectability.sources import TissueImage, TissueSettings
 from breastiq.images import Header, Image, ImageFile, Response, linearise, response_of
-from breastiq.images.problems import Skipped
+from breastiq.images.problems import Skipped, by_note
 from breastiq.regions.mask import BreastMask, breast_mask
 from breastiq.spectra.tiles import tile_origins
 
@@ -125,16 +125,17 @@ def sample_sources(
 
 
 def source_warnings(placements: Sequence[RegionMap], skipped: Sequence[Skipped]) -> list[str]:
-    warnings = [f"Left out {file.file}: {file.reason}" for file in skipped if file.damaged]
-    for placement in placements:
-        header = placement.source.file.header
-        notes = [
+    left_out = by_note((file.file, file.reason) for file in skipped if file.damaged)
+    notes = [
+        (header.file, note)
+        for header in (placement.source.file.header for placement in placements)
+        for note in (
             *header.notes,
             *["Only its middle plane was used."] * header.is_volume,
             *["Lossy compression has changed its noise."] * header.lossy,
-        ]
-        warnings += [f"{header.file}: {note}" for note in notes]
-    return warnings
+        )
+    ]
+    return [*(f"Left out {text}" for text in left_out), *by_note(notes)]
 
 
 def _read(file: ImageFile, pixel_mm: float | None) -> Image:

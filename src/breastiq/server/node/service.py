@@ -42,8 +42,8 @@ class Node:
 class NodeAddress(Result):
     """Where a running node is reached. `link` opens its page, and is as secret as the token."""
 
-    url: str
     link: str | None
+    url: str
     ae_title: str
     dicom_port: int | None
     token_file: str
