@@ -231,11 +231,15 @@ def test_regions_are_not_taken_for_conditions(roc, patient):
         roc(breasts(patient, "breast"))
 
 
-def test_columns_of_readers_in_conditions_are_not_pooled(roc):
-    wide = {}
+@pytest.mark.parametrize("heading", ["{reader}_{modality}", "{name} {mode}", "{mode} ({name})"])
+def test_columns_of_readers_in_conditions_are_not_pooled(roc, heading):
+    wide, names, unused = {}, {}, ["Ann", "Dr. Li", "O'Neil", "van der Berg", "Bo", "Cy"]
     for row in rows_of():
         own = wide.setdefault(row["case"], {"case": row["case"], "truth": row["truth"]})
-        own[f"{row['reader']}_{row['modality']}"] = row["score"]
+        if row["reader"] not in names:
+            names[row["reader"]] = unused.pop(0)
+        mode = {"2D": "DM", "3D": "DBT with DM"}[row["modality"]]
+        own[heading.format(**row, name=names[row["reader"]], mode=mode)] = row["score"]
     with pytest.raises(InputError, match="both a reader and a condition"):
         roc(list(wide.values()))
 

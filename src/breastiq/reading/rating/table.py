@@ -1,7 +1,7 @@
 """What the rows of a table of ratings mean: their truth, their scores, and their cases and patients."""
 
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ OBSERVED = ("class", "region", "group", "score")
 PARTS = ("region", "side", "view")
 """The headings that tell apart the parts of one case."""
 _MOST_CONDITIONS = 20
+_Words: TypeAlias = tuple[str, ...]
 
 
 def ratings_of_rows(rows: Rows, present: str | None, missing: str | None) -> Ratings:
@@ -51,15 +52,22 @@ def ratings_of_rows(rows: Rows, present: str | None, missing: str | None) -> Rat
 def refuse_crossed_headings(rows: Rows) -> None:
     """R1_A, R1_B, R2_A and R2_B are two readers in two conditions, and not four readers."""
     headings = rows.columns["value"]
-    parts = [re.findall(r"\d+|[^\W\d_]+", heading.casefold()) for heading in headings]
-    levels = [count for own in zip(*parts, strict=False) if (count := len(set(own))) > 1]
-    if len(levels) > 1 and np.prod(levels, dtype=float) == len(headings):
+    words = [tuple(re.findall(r"\d+|[^\W\d_]+", heading.casefold())) for heading in headings]
+    if any(_crossed(words, words[0][:cut], words[0][cut:]) for cut in range(1, len(words[0]))):
         raise InputError(
             f"headings such as {headings[0]!r} seem to name both a reader and a condition. Give each "
             f"condition its own rows, and name it in a column `condition`; or list {spell('readers')}.",
             file=rows.table.name,
             setting="readers",
         )
+
+
+def _crossed(headings: list[_Words], start: _Words, end: _Words) -> bool:
+    """Whether the headings are every start with every end, given the two parts of one of them."""
+    starts = [own[: -len(end)] for own in headings if own[-len(end) :] == end]
+    ends = [own[len(start) :] for own in headings if own[: len(start)] == start]
+    complete = len(starts) * len(ends) == len(headings) > max(len(starts), len(ends))
+    return complete and {first + second for first in starts for second in ends} == set(headings)
 
 
 def _truth(rows: Rows, present: str | None) -> np.ndarray:
