@@ -64,10 +64,15 @@ def refuse_crossed_headings(rows: Rows) -> None:
 
 def _crossed(headings: list[_Words], start: _Words, end: _Words) -> bool:
     """Whether the headings are every start with every end, given the two parts of one of them."""
-    starts = [own[: -len(end)] for own in headings if own[-len(end) :] == end]
-    ends = [own[len(start) :] for own in headings if own[: len(start)] == start]
-    complete = len(starts) * len(ends) == len(headings) > max(len(starts), len(ends))
-    return complete and {first + second for first in starts for second in ends} == set(headings)
+    known = set(headings)
+    starts = {own[: -len(end)] for own in known if own[-len(end) :] == end}
+    ends = {own[len(start) :] for own in known if own[: len(start)] == start}
+    # One condition's name may hold another's, as "DBT with DM" does, so a part must also pair with a second.
+    pairs = [
+        (first, second) for first in starts - {start} for second in ends - {end} if first + second in known
+    ]
+    starts, ends = {start, *(first for first, _ in pairs)}, {end, *(second for _, second in pairs)}
+    return bool(pairs) and {first + second for first in starts for second in ends} == known
 
 
 def _truth(rows: Rows, present: str | None) -> np.ndarray:
