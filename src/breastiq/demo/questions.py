@@ -132,9 +132,9 @@ def design(steps: Transcript) -> DemoAnswer:
     _scan_phantom(steps)
     result = steps.run("phantom design", _SCANS, layout=_LAYOUT, simulated_reader=True, studies=["tuning"])
     truth = "Channels are chosen to match simulated readers. A real design takes 48 scans or more."
-    verdict = "meets" if result.reference.match.acceptable else "misses"
-    tried = f"Of {result.tuning.settings_tried:,} channel settings"
-    return DemoAnswer(truth, result, f"{tried}, the best {verdict} Petrov's limits.")
+    verdict = "matches" if result.reference.match.acceptable else "does not match"
+    tried = f"The best of {result.tuning.settings_tried:,} observers"
+    return DemoAnswer(truth, result, f"{tried} {verdict} the readers closely enough.")
 
 
 class Question(NamedTuple):
@@ -149,7 +149,7 @@ QUESTIONS = (
     Question("Physicist", "What glandular dose do we give?", dose),
     Question("Physicist", "How small a lesion does tomosynthesis show?", phantom),
     Question("Researcher", "Can a 2 mm mass be seen in these images?", detectability),
-    Question("Researcher", "What do dose and filter change?", trial),
+    Question("Researcher", "What does more dose gain in breast CT?", trial),
     Question("Researcher", "Do readers do better in mode B?", roc),
     Question("Researcher", "Which observer reads as people do?", design),
 )
