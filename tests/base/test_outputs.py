@@ -1,8 +1,11 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 import pytest
 from support.faults import disk_full_from, is_tidy, killed_at, needs_fork, visible
@@ -34,11 +37,12 @@ def start(folder):
     return lambda **options: write(folder, *NEW.keys() - {"mine.txt"}, **options)
 
 
+def refuse(*_):
+    raise PermissionError
+
+
 @pytest.fixture(params=["links", "no links"])
 def links(request, monkeypatch):
-    def refuse(*_):
-        raise PermissionError
-
     if request.param == "no links":
         monkeypatch.setattr(os, "symlink", refuse)
     return request.param == "links"
@@ -46,7 +50,15 @@ def links(request, monkeypatch):
 
 @needs_fork
 def test_a_kill_at_any_operation_leaves_one_side_whole(tmp_path, links):
-    out, sides = tmp_path / "out", []
+    # Forking a fresh Python is many times quicker than forking one that holds every test.
+    code = f"from base.test_outputs import kill_at_each; kill_at_each({str(tmp_path)!r}, {links})"
+    subprocess.run([sys.executable, "-W", "error", "-c", code], cwd=Path(__file__).parents[1], check=True)
+
+
+def kill_at_each(folder, links):
+    if not links:
+        os.symlink = refuse
+    out, sides = Path(folder, "out"), []
     for operation in count():
         if not killed_at(out, operation, replace := start(out)):
             break
