@@ -7,8 +7,10 @@ INSTALL ?= $(BIN)/pip install
 demo: .venv/installed
 	$(BIN)/breastiq demo --out demo --overwrite
 
+# Files go in their own order. By their number of tests, the few long ones would come last and idle a core.
 test: .venv/installed-dev
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

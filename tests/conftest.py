@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -56,6 +57,17 @@ def cli(capsys):
         return done
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collecting imports never dies, and sweeping it again and again is a third of that time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
