@@ -4,6 +4,8 @@ python validation/qc.py painted [--count N]
 python validation/qc.py simulated [--count N]
 python validation/qc.py faults [--count N]
 python validation/qc.py real --edges FOLDER --mammograms FOLDER
+
+With --keep FOLDER, `simulated` and `faults` keep their images (22 GB) and measure them again on the next run.
 """
 
 import argparse
@@ -229,7 +231,10 @@ def real_images(folder, edges, mammograms):
         outcomes["as they are", _taken_for(file, pixel_mm)] += 1
         if number % 4 == 0 and not file.header.is_volume and min(file.header.shape) > 1000:
             # Processing alone would have them refused, so they are also given a raw image's look.
-            shown = file.read(pixel_mm).values.astype(np.float32)
+            try:
+                shown = file.read(pixel_mm).values.astype(np.float32)
+            except InputError:
+                continue
             dense = (shown - shown.min()) / np.ptp(shown)
             dense = 1 - dense if file.header.inverted else dense
             raw = 1000 * np.exp(-1.5 * dense)
@@ -242,8 +247,10 @@ def _taken_for(file, pixel_mm):
     try:
         response = Response() if file.name.endswith((".npy", ".mat")) else None
         test = measure_file(file, QcSettings(), response, pixel_mm).test
-    except InputError:
-        return "refused"
+    except InputError as error:
+        if not error.reason.startswith("shows the ACR"):
+            return "refused"
+        test = "a covered ACR phantom"
     print(file.name, "was taken for", test, flush=True)
     return test
 

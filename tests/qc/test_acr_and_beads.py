@@ -59,6 +59,13 @@ def test_stars_beside_one_line_and_one_lump_are_no_phantom(tmp_path):
     assert not measure_qc(save(tmp_path / "shown.dcm", 2000 - values, kind="processed")).measurements
 
 
+def test_stars_in_plain_ground_beside_something_large_are_no_phantom(tmp_path):
+    values, at = paint("acr", size_mm=(150, 90), turn_deg=0), places((150, 90), 0.1)
+    values[at.imag < -25] *= 0.5
+    result = measure_qc(save(tmp_path / "shown.dcm", 2000 - values, kind="processed"))
+    assert "not the ACR phantom" in result.skipped[0].reason
+
+
 def test_a_processed_image_gives_d_prime_and_no_snr_and_the_count_follows_its_threshold(tmp_path):
     values = paint("acr", size_mm=(150, 90))
     raw = measure_qc(save(tmp_path / "raw.dcm", values)).measurements[0].metrics

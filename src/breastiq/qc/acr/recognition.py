@@ -16,6 +16,8 @@ from breastiq.regions import acr
 _LEAST_EVIDENCE = 3.5
 # Cast wax is less even than PMMA, and processing enhances that.
 _MOTTLE = 4.0
+# Labels may cover this much. More is no wax: beside a breast, air would pass for it and tissue for objects.
+_MOST_UNUSUAL = 0.15
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ def find_insert(image: Patch, signs: tuple[int, ...]) -> FoundInsert | None:
             ):
                 continue
             insert = Insert(image, sign, refined)
+            if insert.wax.unusual_share > _MOST_UNUSUAL:
+                continue
             hands = [insert, insert.other_hand()]
             evidence = [_evidence(hand) for hand in hands]
             if max(evidence) > _LEAST_EVIDENCE:

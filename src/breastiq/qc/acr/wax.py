@@ -42,6 +42,13 @@ class Wax:
             residuals = known - some @ surface
         return self.coarse.holding(np.abs(values - terms @ surface)), robust_sd(residuals)
 
+    @property
+    def unusual_share(self) -> float:
+        """Of the insert, whose own objects take under 5%."""
+        sizes, sd = self._departures
+        inside = self._pose.box(0, *acr.INSERT_MM).grown(-4).covers(sizes.points())
+        return float((sizes.values[inside] > _UNUSUAL * sd).mean())
+
     def is_plain(self, box: Box) -> bool:
         """Whether nothing departs by more than noise, and little of it was mended."""
         even = not self.exceeds(box.centre, box.width / np.sqrt(2), 0)
