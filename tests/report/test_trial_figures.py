@@ -39,7 +39,7 @@ def test_the_scores_and_their_differences(trial):
     for name, (at, bars) in zip(("eye", "lg"), error_bars(axes, "x"), strict=True):
         same(at.round(), [ticks(axes.yaxis)[pair.label] for pair in result.comparisons])
         same(bars, triples(pair.observers[name].pc for pair in result.comparisons))
-    assert not report.field_names()
+    assert report.field_names() <= {"eye_c"}  # A fitted setting is quoted as the study file has it.
 
 
 def test_the_observers_against_the_readers(trial):
