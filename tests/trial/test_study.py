@@ -6,6 +6,7 @@ from support.trials import small_study
 from breastiq import InputError
 from breastiq.trial import load_study, run_trial
 from breastiq.trial.run import Trial
+from breastiq.trial.study import Study
 
 FILTERS = [{"filter": "hann"}, {"filter": "ram-lak"}]
 
@@ -114,3 +115,8 @@ def test_a_faulty_study_is_refused_before_any_case_is_stored(tmp_path, changes, 
 def test_an_impossible_scale_is_refused(tmp_path, scale):
     with pytest.raises(InputError, match="scale"):
         run_trial("han-2018", tmp_path, scale=scale)
+
+
+def test_an_observer_without_a_name_is_called_by_its_kind():
+    study = Study.model_validate({"observers": [{"kind": "NPWE"}, {"Name": "mine", "kind": "npwe"}]})
+    assert [observer.name for observer in study.observers] == ["npwe", "mine"]

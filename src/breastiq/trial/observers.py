@@ -66,7 +66,8 @@ class NamedObserver(Settings):
         model["kind"] = kind if ":" in kind else choose("observer kind", kind, KINDS)
         if isinstance(model.get("channels"), str):
             model["channels"] = named_channels(model["channels"])
-        return {**own, "model": model}
+        unnamed = "name" not in map(fold, own)
+        return {**own, "model": model} | ({"name": model["kind"].rpartition(":")[2]} if unnamed else {})
 
     @model_validator(mode="after")
     def _grid_is_valid(self) -> Self:

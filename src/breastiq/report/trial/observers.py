@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from breastiq.base.rows import heading
 from breastiq.observers.models import NPWE
+from breastiq.observers.sweep import Parameters
 from breastiq.report.page import Picture
 from breastiq.report.style import PAGE_WIDTH_IN, figure, picture, plot_estimates, short
 from breastiq.report.trial.axes import ConditionAxes
@@ -109,7 +110,7 @@ def tuning(found: ParameterSweep) -> Picture:
     *others, along = found.best
     lines: dict[str, list[tuple[float, float]]] = {}
     for point, pc in zip(found.points, found.pc, strict=True):
-        lines.setdefault(parameter_text({name: point[name] for name in others}), []).append(
+        lines.setdefault(parameter_words({name: point[name] for name in others}), []).append(
             (point[along], pc)
         )
     for name, line in lines.items():
@@ -120,8 +121,12 @@ def tuning(found: ParameterSweep) -> Picture:
     return picture(
         canvas,
         f"Tuning {found.observer} on training cases, averaged over the conditions. The best, "
-        f"{parameter_text(found.best)}, is {found.observer}{REFIT}.",
+        f"{parameter_words(found.best)}, is {found.observer}{REFIT}.",
     )
+
+
+def parameter_words(parameters: Parameters) -> str:
+    return parameter_text({heading(name): value for name, value in parameters.items()})
 
 
 def _diagonal(axes: Axes) -> None:

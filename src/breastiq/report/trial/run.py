@@ -7,8 +7,9 @@ from breastiq.report.differences import differences_picture, verdict
 from breastiq.report.page import Banner, Block, Columns, Heading, Picture, TableBlock, Text
 from breastiq.report.trial import images as trial_images, observers as trial_observers, scanners
 from breastiq.report.trial.axes import ConditionAxes
+from breastiq.report.trial.observers import parameter_words
 from breastiq.trial.observers import REFIT
-from breastiq.trial.result import Prediction, TrialResult, parameter_text
+from breastiq.trial.result import Attempt, Prediction, ReaderMatch, TrialResult
 
 _MERITS = {"pc": "proportion correct", "auc": "AUC"}
 _MOST_SCATTER_PLOTS = 5
@@ -131,7 +132,9 @@ def _readers(result: TrialResult) -> list[Block]:
             _extremes(result), f"The readers' best and worst conditions{_in_paper(result, 'Table 4')}."
         ),
         TableBlock(
-            sorted(result.agreement_rows(), key=lambda row: str(row["observer"])),
+            sorted(
+                _in_words(result.agreement_rows(), result.agreement), key=lambda row: str(row["observer"])
+            ),
             f"Parameters as given and as refitted{_in_paper(result, 'Table 5')}. The mean error is readers "
             "less model. A refitted observer's errors are those of the conditions that it was fitted to.",
         ),
@@ -140,10 +143,16 @@ def _readers(result: TrialResult) -> list[Block]:
         page += [
             Heading("Predicting the readers", 3),
             *_headline(prediction),
-            TableBlock(result.candidate_rows(), "Every candidate, by itself."),
+            TableBlock(_in_words(result.candidate_rows(), prediction.tried), "Every candidate, by itself."),
             trial_observers.left_out(prediction),
         ]
     return page
+
+
+def _in_words(rows: list[Row], fits: Sequence[ReaderMatch | Attempt]) -> list[Row]:
+    return [
+        {**row, "parameters": parameter_words(fit.parameters)} for row, fit in zip(rows, fits, strict=True)
+    ]
 
 
 def _headline(prediction: Prediction) -> list[Block]:
@@ -151,7 +160,7 @@ def _headline(prediction: Prediction) -> list[Block]:
     whole = (
         "With the observer and its parameters chosen without each condition in turn, the RMSE is "
         f"{prediction.left_out_rmse:.3f}. On all the conditions, the choice is "
-        f"{prediction.best.observer} ({parameter_text(prediction.best.parameters)}). The RMSE is optimistic "
+        f"{prediction.best.observer} ({parameter_words(prediction.best.parameters)}). The RMSE is optimistic "
         "if the candidates, or their fixed settings, were picked with these readers' scores in view."
     )
     if (plain := prediction.without_hindsight) is None:
@@ -160,7 +169,7 @@ def _headline(prediction: Prediction) -> list[Block]:
         Text(
             "With no parameters but the fitted ones, the best candidate predicts a condition left out with "
             f"an RMSE of {plain.best.left_out_rmse:.3f}: {plain.best.observer} "
-            f"({parameter_text(plain.best.parameters)}). With the choice among such candidates left out "
+            f"({parameter_words(plain.best.parameters)}). With the choice among such candidates left out "
             f"too, the RMSE is {plain.left_out_rmse:.3f}."
         ),
         Text(
