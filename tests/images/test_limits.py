@@ -68,6 +68,10 @@ def huge_npy(path):
         )
 
 
+def huge_npy_header(path):
+    path.write_bytes(b"\x93NUMPY\x02\x00\xff\xff\xff\x7f" + bytes(200))
+
+
 def unwritten_hdf5(path):
     with h5py.File(path, "w") as file:
         file.create_dataset("a", (5000, 4000, 4000), "f4", chunks=True)[0, 0, 0] = 1
@@ -97,6 +101,7 @@ def zip_bomb(path):
         (huge_png, "limit"),
         (huge_tiff, "limit"),
         (huge_npy, "limit"),
+        (huge_npy_header, "damaged"),
         (unwritten_hdf5, "limit"),
         (huge_metaimage, "limit"),
         (zip_bomb, "limit"),

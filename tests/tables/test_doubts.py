@@ -174,3 +174,16 @@ def test_a_misspelt_name_is_no_further_reader_or_condition(saved, column, slip):
     meant, rows[0][column] = rows[0][column], slip
     with pytest.raises(InputError, match=f"row 2: .*'{slip}' has only readings that '{meant}' lacks"):
         analyse_roc(saved(["reader", "condition", "case", "truth", "score"], *rows))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_largest_lesion_is_a_case_and_a_resident_a_reader(saved, seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.exp(np.sort(rng.normal(2.5, 0.6, 24))[:, None] + rng.normal(0, 0.12, (24, 3))).round(1)
+    found = measure_agreement(saved(["Id", "Ann", "Bo", "Cy (resident)"], *cases("words", sizes)[1:]))
+    assert found.icc == agreement_of(sizes).icc
+
+
+def test_a_reader_may_stand_in_for_another(saved):
+    rows = [[n, NAMES[r + (r == 2 and n > 21)], SCORES[n, r]] for n, r in np.ndindex(SCORES.shape)]
+    assert len(measure_agreement(saved(["case", "reader", "score"], *rows)).readers) == 4

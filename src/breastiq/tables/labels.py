@@ -1,11 +1,12 @@
 """Names in a column that are no reader, case or condition: summaries and misspellings."""
 
+from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
 
 from breastiq.base.errors import InputError, spell
-from breastiq.tables.cells import series, stem
+from breastiq.tables.cells import is_gap, series, stem
 from breastiq.tables.columns import combined
 from breastiq.tables.outliers import doubtful_end
 from breastiq.tables.roles import Rows
@@ -14,21 +15,27 @@ from breastiq.tables.table import Numbers
 
 
 def refuse_misspelt(rows: Rows, key: str) -> None:
-    """A name with almost no readings, which are just those that another name lacks, is a slip for it."""
+    """A name with almost no readings, just those that a similar name lacks, is a slip for it."""
     codes, names = rows.levels(key)
     counts = np.bincount(codes)
     for stray in np.flatnonzero((counts <= 2) & (counts.max() > 4))[:10]:
         cells = combined([rows.levels(role)[0] for role in rows.key_roles(key)])
         sharing = np.unique(codes[np.isin(cells, cells[codes == stray])])
-        lacking = np.setdiff1d(np.flatnonzero(counts > 4), sharing)
+        lacking = np.setdiff1d(np.flatnonzero(counts > 4), sharing)[:200]
+        meant = [other for other in lacking if _may_mean(names[stray], names[other])]
         # The name must share its other cases, or each might simply have its own.
-        for other in lacking[:10] if len(sharing) > 1 else ():
+        for other in meant[:10] if len(sharing) > 1 else ():
             if np.isin(cells[codes == other], cells[np.isin(codes, sharing)]).all():
                 raise InputError(
                     f"row {rows.line(int(np.argmax(codes == stray)))}: the {key} {names[stray]!r} has only "
-                    f"readings that {names[other]!r} lacks. Correct the name, or delete its rows.",
+                    f"readings that {names[other]!r} lacks. Correct it, or name it less alike.",
                     file=rows.table.name,
                 )
+
+
+def _may_mean(typed: str, name: str) -> bool:
+    alike = SequenceMatcher(None, typed.casefold(), name.casefold()).ratio() > 0.6
+    return is_gap(typed) or (alike and not series([typed, name]))
 
 
 def drop_summaries(rows: Rows, column: str) -> None:

@@ -32,7 +32,9 @@ def doubtful_end(scores: Numbers, names: Sequence[str], fixed: Any) -> tuple[int
         for end in ends:
             if _named_apart(names, end):
                 return end, "is named unlike the cases"
-            if _scored_apart(scores, end):
+            # Sizes are skewed, and the largest is no outlier among their logarithms.
+            scales = [scores, np.log(scores)] if np.nanmin(scores) > 0 else [scores]
+            if all(_scored_apart(own, end) for own in scales):
                 return end, "is scored unlike any case"
     return None
 
@@ -70,16 +72,19 @@ def _named_apart(names: Sequence[str], end: int) -> bool:
 
 
 def _scored_apart(scores: Numbers, row: int) -> bool:
-    """Whether its mean, or its readers' disagreement, is the table's most extreme, and beyond chance."""
+    """Whether its mean, or its readers' disagreement, lies well beyond any other row's, and chance."""
     others = np.arange(len(scores)) != row
     centred = scores - np.nanmean(scores[others], axis=0)
     counts = np.isfinite(centred).sum(axis=1) - 1
     levels, spreads = np.nanmean(centred, axis=1) ** 2, np.nanvar(centred, axis=1, ddof=1)
+    # In a table sorted by score, the ends hold the most extreme of all the cases by design.
+    trend = np.corrcoef(np.flatnonzero(others), np.nan_to_num(np.nanmean(centred[others], axis=1)))[0, 1]
+    unlikely = _UNLIKELY / (len(scores) if abs(trend) > 0.8 else 1)
     for squares, freedom in ((levels, np.ones_like(counts)), (spreads, counts)):
-        if squares[row] > np.nanmax(squares[others]):
+        if squares[row] > 2 * np.nanmax(squares[others]):
             from scipy.special import fdtrc
 
             ratio = squares[row] / np.nanmean(squares[others])
-            if fdtrc(freedom[row], freedom[others].clip(0).sum(), ratio) < _UNLIKELY:
+            if fdtrc(freedom[row], freedom[others].clip(0).sum(), ratio) < unlikely:
                 return True
     return False

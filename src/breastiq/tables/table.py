@@ -15,7 +15,9 @@ from breastiq.tables.columns import combined, numbered
 
 Numbers: TypeAlias = NDArray[np.float64]
 # Every length is in millimetres, so a heading that names another unit is not the column asked for.
-_UNIT_SUFFIX = re.compile(r"\s*([(\[](?![cuµμ]m\b).*[)\]]|%|\d+ ?[-\u2013] ?\d+)\s*$", re.IGNORECASE)
+_UNIT_SUFFIX = re.compile(
+    r"\s*([(\[](?![cuµμ]m\b).{0,200}[)\]]|%|\d{1,9} ?[-\u2013] ?\d+)\s*$", re.IGNORECASE
+)
 
 
 class Texts:
@@ -167,8 +169,8 @@ class Table:
 
 
 def unit_of(heading: str) -> str:
-    """What a heading ends with in brackets, if anything."""
-    return found[1] if (found := re.search(r"[(\[](.*)[)\]]$", heading)) else ""
+    """A symbol in brackets at a heading's end, such as (mGy) or (1/mm), and not a word such as (resident)."""
+    return found[1] if (found := re.search(r"[(\[]([\w%]{1,3}(/\w{1,3})?)[)\]]$", heading)) else ""
 
 
 def _letters(heading: str) -> str:

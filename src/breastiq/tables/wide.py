@@ -82,7 +82,7 @@ def choose_readers(rows: Rows, columns: list[str], *, related: bool, nominal: bo
                 likely, doubt = [c for c in columns if c not in odd], f"{odd[0]!r} may sum up the others"
             elif related and (odd := _written_apart(scores, columns)):
                 likely = [c for c in columns if c not in odd]
-                doubt = f"{odd[0]!r} has a unit or decimals that the others lack, and may be no reader"
+                doubt = f"{odd[0]!r} alone has a unit or decimals, and may be no reader. Add it if it is one"
     if rows.table.pairs([*case, *rows.columns.get("condition", ())]):
         case += [c for c in names if table.filled(c).all() and not rows.table.pairs([c])][:1]
     rows.columns["value"] = likely if likely[1:] else columns

@@ -1,5 +1,6 @@
 """NumPy's NPY and NPZ. Pickled arrays are never loaded."""
 
+import io
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from breastiq.images.arrays import StoredArray, check_length, pixel_dtype, raw_a
 from breastiq.images.formats.plain import is_image, named_arrays, plain_file
 from breastiq.images.image_file import ImageFile
 from breastiq.images.sources import Source
+
+HEADER_BYTES = 16_000
 
 
 def scan(source: Source) -> list[ImageFile]:
@@ -27,7 +30,7 @@ def scan(source: Source) -> list[ImageFile]:
 
 
 def _header(source: Source) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
-    with source.open() as file:
+    with io.BytesIO(source.read(0, HEADER_BYTES)) as file:  # NumPy believes a damaged length.
         first = npy_format.read_magic(file) == (1, 0)
         read = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
         return *read(file), file.tell()
