@@ -150,3 +150,11 @@ def test_one_readers_proportions_are_not_set_against_anothers_percentages(tmp_pa
     assert measure_agreement(table(1)).iccs["ICC3"].estimate.value == pytest.approx(1)
     with pytest.raises(InputError, match="A scores from 0 to 1"):
         measure_agreement(table(30))
+
+
+def test_a_middling_reader_is_among_the_likely_ones(tmp_path):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(30, 1)) + random.normal(size=(30, 3)) * [0.3, 0.3, 1.8]
+    rows = [["case", "Ann", "Bo", "Cy"], *([n + 1, *own] for n, own in enumerate(scores.round(1).tolist()))]
+    with pytest.raises(InputError, match=r"'Cy' does not follow.*readers='Ann,Bo,Cy'"):
+        measure_agreement(written(tmp_path, rows))

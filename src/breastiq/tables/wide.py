@@ -134,5 +134,7 @@ def _by_agreement(scores: _Scores, columns: list[str], nominal: bool) -> tuple[l
     alike = columns if nominal else alike  # Codes need not correlate.
     likely = [column for column in alike if scores.same_scale(column, alike)]
     for column in (column for column in columns if column not in likely):
-        return likely, f"{column!r} does not follow the other columns, and may be a poor reader or none"
+        # To suggest leaving out a middling reader would flatter the agreement.
+        kin = [c for c in columns if c in likely or (fits[c][0] > 0.3 and scores.same_scale(c, columns))]
+        return kin, f"{column!r} does not follow the other columns, and may be a poor reader or none"
     return likely, ""
