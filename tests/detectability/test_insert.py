@@ -93,7 +93,7 @@ def test_groups_are_women_if_there_are_enough_and_a_retake_stays_with_its_view(t
         write_raw(tmp_path / f"{seed}.dcm", seed, side=name[0], view=name[2:])
     result = insert(tmp_path)
     assert (result.group_by, result.groups, len(result.images)) == ("view", 4, 5)
-    assert "not women in general" in result.warnings[0]
+    assert "not women in general" in result.warnings[-1]
     for study in (1, 2, 3):
         write_raw(tmp_path / f"other {study}.dcm", 10 + study, study)
     result = insert(tmp_path, count=40)

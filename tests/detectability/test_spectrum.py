@@ -23,6 +23,7 @@ def test_one_image_with_no_mean(tmp_path, cli, beta):
     result = cli("spectrum", tmp_path / "field.npy", "--pixel-mm", 0.25, "--json").json
     assert result["beta"]["value"] == pytest.approx(beta, abs=0.08)
     assert (result["group_by"], result["power_unit"]) == ("patch", "value² mm²")
+    assert any("noise and no tissue" in warning for warning in result["warnings"]) == (beta == 0)
 
 
 def test_a_breast_is_measured_without_its_skin_line_or_label(tmp_path, cli):

@@ -33,6 +33,7 @@ class RegionMap:
     pixel_mm: tuple[float, float]
     preview: NDArray[Any]
     preview_step: int
+    textured: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class Tissue:
     def placement(self, origins: NDArray[np.intp], size: tuple[int, int]) -> RegionMap:
         step = -(-max(self.image.shape) // _PREVIEW_PIXELS)
         preview = self.image.values[::step, ::step].copy()
-        return RegionMap(self.source, origins, size, self.image.pixel_mm, preview, step)
+        return RegionMap(self.source, origins, size, self.image.pixel_mm, preview, step, self.mask.textured)
 
 
 def sample_sources(
@@ -128,11 +129,13 @@ def source_warnings(placements: Sequence[RegionMap], skipped: Sequence[Skipped])
     left_out = by_note((file.file, file.reason) for file in skipped if file.damaged)
     notes = [
         (header.file, note)
-        for header in (placement.source.file.header for placement in placements)
+        for placement in placements
+        for header in [placement.source.file.header]
         for note in (
             *header.notes,
             *["Only its middle plane was used."] * header.is_volume,
             *["Lossy compression has changed its noise."] * header.lossy,
+            *["It shows noise and no tissue, as air or a uniform phantom does."] * (not placement.textured),
         )
     ]
     return [*(f"Left out {text}" for text in left_out), *by_note(notes)]
