@@ -97,7 +97,8 @@ def test_groups_are_women_if_there_are_enough_and_a_retake_stays_with_its_view(t
     for study in (1, 2, 3):
         write_raw(tmp_path / f"other {study}.dcm", 10 + study, study)
     result = insert(tmp_path, count=40)
-    assert (result.group_by, result.groups, result.present, result.warnings) == ("exam", 4, 40, ())
+    assert (result.group_by, result.groups, result.present) == ("exam", 4, 40)
+    assert ["noise and no tissue" in warning for warning in result.warnings] == [True]
     assert result.regions.present_groups == result.regions.absent_groups
 
 
