@@ -122,7 +122,7 @@ def test_a_proposed_layout_is_drawn_on_the_painted_targets():
 
 def test_a_trend_shows_each_result_its_verdict_the_baseline_and_the_limits(tmp_path):
     names = ("layout_name", "layout_fingerprint", "observer_name", "observer_fingerprint")
-    values = {2020: 4.0, 2021: 4.1, 2022: 2.9, 2023: 5.2}
+    values = {2020: 4.0, 2021: 4.1, 2022: 2.9, 2023: 5.2, 2024: 3.2, 2025: 2.4}
     for year, value in values.items():
         group = {
             **dict.fromkeys(("name", "system", "protocol"), "Acme"),
@@ -144,12 +144,13 @@ def test_a_trend_shows_each_result_its_verdict_the_baseline_and_the_limits(tmp_p
     report, days = drawn(history), {year: date2num(date(year, 3, 1)) for year in values}
     (axes,) = report.panels("baseline")
     marks = labelled(axes)
-    for year, verdict in zip(values, ("baseline", "within chance", "worse", "better"), strict=True):
+    verdicts = "baseline", "within chance", "beyond warning", "better", "worse", "beyond failure"
+    for year, verdict in zip(values, verdicts, strict=True):
         same(marks[verdict].ravel(), [days[year], values[year]])
     same([lines(axes)[0][1, 0], marks["failure limit"][1, 0], marks["warning limit"][1, 0]], [4, 2.5, 3])
     assert marks["new software"][0, 0] == days[2022]
     for year, ((day, low), (_, high)) in zip(
-        (2021, 2022, 2023), axes.collections[0].get_segments(), strict=True
+        list(values)[1:], axes.collections[0].get_segments(), strict=True
     ):
         assert (day, low < values[year] < high) == (days[year], year == 2021)
         # At least two standard errors of a difference, either side of the baseline.

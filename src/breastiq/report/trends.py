@@ -18,6 +18,8 @@ _MARKS = {
     "within chance": ("o", COLOURS[0]),
     "worse": ("X", COLOURS[1]),
     "better": ("P", COLOURS[2]),
+    "beyond warning": ("^", COLOURS[4]),
+    "beyond failure": ("D", COLOURS[1]),
 }
 _LIMIT_LINES = {"warning": (":", COLOURS[4]), "failure": ("-", COLOURS[1])}
 
@@ -31,7 +33,9 @@ def trend_picture(series: Series[Entry], names: Sequence[str], metrics: Metrics,
         _draw_dates(panel, series)
         panel.set_title(short(metrics(name).label, 34), fontsize=9)
         panel.tick_params(labelsize=8)
-    legend_above(canvas, axes, ncols=len(_MARKS) + len(_LIMIT_LINES) + 2)
+        # A common factor above the axis would overprint the title.
+        panel.yaxis.set_major_formatter("{x:.6g}")
+    legend_above(canvas, axes, ncols=6)
     return picture(canvas, "The dashed line is the baseline. A result outside its grey bar is flagged.")
 
 
@@ -51,6 +55,8 @@ def _draw_values(axes: Axes, series: Series[Entry], name: str) -> None:
 
 
 def _verdict(entry: Entry, name: str) -> str:
+    if levels := {breach.level for breach in entry.breaches if breach.metric == name}:
+        return "beyond failure" if "failure" in levels else "beyond warning"
     untested = "baseline" if entry.baseline else "not tested"
     return entry.changes[name].direction if name in entry.changes else untested
 
