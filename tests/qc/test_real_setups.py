@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from support.painted_qc import CONTRAST, LEVEL, Detector, paint, places, rectangle, save
 
@@ -86,6 +87,31 @@ def test_a_plate_that_lies_square_to_the_pixels_is_no_flat_field_but_a_dead_bloc
     values = painted("flat", (190, 180))
     values[200:310, 200:310] = 0
     assert outcome(values).metrics["left_out_mm2"].value > 33**2
+
+
+@pytest.mark.parametrize("test", ["flat", "aluminium"])
+def test_a_line_of_bright_text_is_no_edge(outcome, test):
+    for top in range(30, 33):
+        values = painted(test, (150, 150))
+        ink = Image.new("L", values.shape[::-1])
+        ImageDraw.Draw(ink).text((60, top), "RCC QC 28kV", 255, font=ImageFont.load_default(20))
+        values[np.array(ink) > 128] = 12 * LEVEL
+        one = outcome(values)
+        assert one.test == test and one.metrics["snr"].value == pytest.approx(100, rel=0.025)
+
+
+@pytest.mark.parametrize("turn_deg", [3, 34])
+def test_each_side_of_a_plate_is_measured_once(outcome, turn_deg):
+    boxes = outcome(paint("edge", UNIT, size_mm=(150, 150), turn_deg=turn_deg)).overlay.boxes["edge"]
+    assert len({np.round(box.centre / 5) for box in boxes}) == len(boxes) == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mottle_and_the_heel_effect_make_no_square(outcome, seed):
+    at = places((200, 150), PIXEL_MM)
+    blotches = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(at.shape), 10)
+    passed = (1 - 0.1 * ((at.real + 75) / 150) ** 2) * (1 + 0.002 * blotches / blotches.std())
+    assert outcome(noisy(9 * passed)).test == "flat"
 
 
 def test_a_lossy_image_is_refused(outcome):

@@ -35,14 +35,19 @@ def find_slab(scene: RawScene) -> Mask | None:
 
 def is_smooth(scene: RawScene, slab: Mask) -> bool:
     """A fatty breast is as even as PMMA over 3 mm, but not over a few centimetres."""
-    steps, even = scene.grid.steps(_BLOCK_MM), slab & (scene.plateaus.values > 0)
-    blocks = (
-        scene.grid.holding(np.where(ndimage.binary_closing(even), scene.log, np.nan)).binned(steps).values
-    )
+    even = slab & (scene.plateaus.values > 0)
+    noise = scene.colour * np.median(scene.noise[even]) / np.sqrt(np.prod(scene.grid.steps(_BLOCK_MM)))
+    spread = mottle(scene, even)
+    return spread is not None and bool(spread < np.hypot(_MOST_MOTTLE, 2 * noise))
+
+
+def mottle(scene: RawScene, even: Mask) -> float | None:
+    """The relative SD of blocks about their local trend. None if the area is too small to say."""
+    logs = scene.grid.holding(np.where(ndimage.binary_closing(even), scene.log, np.nan))
+    blocks = logs.binned(scene.grid.steps(_BLOCK_MM)).values
     bends = np.concatenate([np.diff(blocks, 2, axis=axis).ravel() for axis in (0, 1)])
     bends = bends[np.isfinite(bends)] / np.sqrt(6)
-    noise = scene.colour * np.median(scene.noise[even]) / np.sqrt(np.prod(steps))
-    return bool(len(bends) and robust_sd(bends) < np.hypot(_MOST_MOTTLE, 2 * noise))
+    return robust_sd(bends) if len(bends) else None
 
 
 def find_field(scene: RawScene, slab: Mask | None) -> Mask | None:

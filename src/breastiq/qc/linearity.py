@@ -5,12 +5,13 @@ import numpy as np
 from breastiq.base.errors import InputError, spell
 from breastiq.base.estimate import Estimate
 from breastiq.qc.edge import Mtf
+from breastiq.qc.fields import mottle
 from breastiq.qc.scene import RawScene
 from breastiq.qc.shapes import find_squares
 
 # What a measurement's own error could not explain.
 _MARGIN, _HIGHEST_MTF, _BELOW_ZERO = 1.3, 1.1, -0.01
-_FAINTEST_SQUARE = 0.004
+_FAINTEST_SQUARE, _BLOTCH = 0.004, 8.0
 # 0.2 mm of aluminium absorbs more than this of any mammographic beam.
 _LEAST_CONTRAST = 0.03
 
@@ -57,7 +58,9 @@ def check_contrast(contrast: Estimate, test: str) -> None:
 
 def check_flat(scene: RawScene) -> None:
     """An aluminium square that is bright, or all but invisible, must not pass for an empty field."""
-    faintest = max(_FAINTEST_SQUARE, 2 * scene.colour * float(np.median(scene.noise)))
+    # Among the blotches of a mottled field, some are square by chance.
+    blotch = _BLOTCH * (mottle(scene, scene.plateaus.values > 0) or 0.0)
+    faintest = max(_FAINTEST_SQUARE, blotch, 2 * scene.colour * float(np.median(scene.noise)))
     for sign, looks in ((1, "too faint for aluminium"), (-1, "brighter than its surroundings")):
         if find_squares(scene, sign, faintest):
             raise InputError(

@@ -69,10 +69,22 @@ def find_sides(scene: RawScene, slab: Mask | None) -> list[Side]:
                 float(np.ptp(local.imag[on])),
                 on & (np.abs(local.imag - middle) < 0.4 * np.ptp(local.imag[on])),
             )
-            if length >= SHORTEST_SIDE_MM and _is_straight(local[inner], size[inner]):
-                sides.append(Side(complex(centre), complex(normal), length))
+            side = Side(complex(centre), complex(normal), length)
+            # Several seeds can grow into one side.
+            new = all(abs(side.centre - other.centre) > 3 for other in sides)
+            if new and length >= SHORTEST_SIDE_MM and _is_straight(local[inner], size[inner]):
+                sides += [side] * _parts_two_levels(scene, side)
         left &= ~on & (np.abs(points - points[seed]) > 3)
     return sorted(sides, key=lambda side: -side.length_mm)
+
+
+def _parts_two_levels(scene: RawScene, side: Side) -> bool:
+    """The foot of a line of text is straight too, but the same field lies beyond it on both sides."""
+    offsets = side.normal * (np.arange(6, 15)[:, None] + 1j * np.linspace(-0.4, 0.4, 9) * side.length_mm)
+    bright, dark = (scene.grid.holding(scene.level).at(side.centre + way * offsets) for way in (1, -1))
+    if not (bright.any() and dark.any()):
+        return True
+    return bool(np.log(np.median(bright[bright > 0]) / np.median(dark[dark > 0])) > _STRONG_STEP / 2)
 
 
 def _is_straight(local: Points, weights: Floats) -> bool:
@@ -91,7 +103,10 @@ def _unbroken(along: Floats, on: Mask) -> Mask:
 def find_squares(scene: RawScene, sign: int = 1, faintest: float = _SQUARE_CONTRAST[0]) -> list[Box]:
     """Small, faint squares with even surroundings: dark ones, or with a `sign` of -1 bright ones."""
     smooth = sign * ndimage.uniform_filter(scene.log, 3)
-    depth = ndimage.black_tophat(smooth, scene.grid.steps(_SQUARE_MM[1] + 3))
+    size = scene.grid.steps(_SQUARE_MM[1] + 3)
+    # Mirrored at the image's border, the heel effect would make a hollow there.
+    margin = max(size)
+    depth = ndimage.black_tophat(np.pad(smooth, margin, mode="edge"), size)[margin:-margin, margin:-margin]
     labels = ndimage.label(ndimage.binary_opening(depth > faintest, np.ones((3, 3))))[0]
     slope, squares = _gradient(smooth, scene.grid.pixel_mm), []
     for number, place in enumerate(ndimage.find_objects(labels), start=1):
