@@ -114,6 +114,15 @@ def test_mottle_and_the_heel_effect_make_no_square(outcome, seed):
     assert outcome(noisy(9 * passed)).test == "flat"
 
 
+@pytest.mark.parametrize(("test", "side"), [("flat", 126), ("flat", 200), ("aluminium", 400)])
+def test_a_grids_lines_are_no_noise_in_a_small_region(tmp_path, test, side):
+    unit = Detector()
+    path = save(tmp_path / "image.dcm", paint(test, unit, size_mm=(60, 60), grid=0.02), unit.pixel_mm)
+    (one,) = measure_qc(path, test=test, region=(300 - side // 2, 300 - side // 2, side, side)).measurements
+    assert "nnps_mm2" not in one.metrics
+    assert one.metrics["snr"].value == pytest.approx(1 / unit.relative_sd, rel=0.04)
+
+
 def test_a_lossy_image_is_refused(outcome):
     assert "compressed with loss" in outcome(painted("flat", (60, 60)), {"lossy": True})
 

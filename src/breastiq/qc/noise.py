@@ -13,7 +13,7 @@ from breastiq.spectra.power import Periodogram
 from breastiq.spectra.radial import Rings
 from breastiq.stats.intervals import mean_of
 
-TILE_MM, TILES, _FEWEST_TILES = 16.0, 81, 4
+TILE_MM, TILES, _FEWEST_TILES, FEWEST_PIXELS = 16.0, 81, 4, 32
 # Windowed tiles that overlap by half are not quite independent.
 _OVERLAP = 1.15
 # IEC 62220-1-2 averages seven lines on each side of an axis. The window spreads the axis over three.
@@ -58,14 +58,16 @@ def free_squares(
     return [complex(centre) for centre in centres[free]]
 
 
-def noise_power(scene: RawScene, field: Mask, near: complex) -> Nnps | None:
+def noise_power(
+    scene: RawScene, field: Mask, near: complex, tiles_mm: tuple[float, ...] = (TILE_MM, TILE_MM / 2)
+) -> Nnps | None:
     """From the tiles nearest to a point. A small field gets smaller tiles, and a tiny one none."""
     image, field = scene.image, field & ~scene.on_a_line
-    for tile_mm in (TILE_MM, TILE_MM / 2):
+    for tile_mm in tiles_mm:
         rows, columns = (fft.next_fast_len(side, real=True) for side in image.steps(tile_mm))
         height, width = rows * image.pixel_mm[0], columns * image.pixel_mm[1]
         centres = free_squares(scene, field, near, max(height, width), max(height, width) / 2)[:TILES]
-        if len(centres) >= _FEWEST_TILES and min(rows, columns) >= 32:
+        if len(centres) >= _FEWEST_TILES and min(rows, columns) >= FEWEST_PIXELS:
             break
     else:
         return None

@@ -12,7 +12,7 @@ from breastiq.qc.detectability import DISCS_MM, disc_d_prime
 from breastiq.qc.edge import Mtf
 from breastiq.qc.fields import pieces_over
 from breastiq.qc.linearity import check_edge
-from breastiq.qc.noise import Nnps, free_squares, noise_power
+from breastiq.qc.noise import FEWEST_PIXELS, Nnps, free_squares, noise_power
 from breastiq.qc.recognition import Recognised
 from breastiq.qc.records import Findings, QcCurve
 from breastiq.qc.scene import RawScene
@@ -25,13 +25,15 @@ _BORDER_MM = 3.0
 
 def measure_planar(scene: RawScene, seen: Recognised) -> Findings:
     found = Findings(seen.test, notes=list(seen.notes))
-    field, nnps = seen.field, None
+    field, nnps, pattern = seen.field, None, None
     for edge in seen.edges:
         check_edge(scene, edge)
     if field.any():
         field = levels.without_labels(scene, field)
     elif seen.test != "edge":
-        raise InputError("has no even area to measure in. Is it saturated?")
+        raise InputError(
+            "has no even area to measure in. Is it saturated, or a square's region under 30 mm wide?"
+        )
     near = (
         seen.square.centre if seen.square else complex(scene.points[seen.field].mean() if field.any() else 0)
     )
@@ -43,9 +45,13 @@ def measure_planar(scene: RawScene, seen: Recognised) -> Findings:
     borders &= borders.sum() < calm.sum() / 2
     if scene.noisy:
         nnps = _noise(scene, calm & ~borders, near, found)
+        # Tiles too small for a spectrum still show a grid's lines, which must not count as noise.
+        small_mm = levels.REGION_MM, FEWEST_PIXELS * max(scene.image.pixel_mm)
+        pattern = nnps or noise_power(scene, field & ~borders, near, small_mm)
+        add_periodic(pattern, found)
     else:
         found.notes.append("The image has no noise, so no figure that rests on noise is given.")
-    periodic = nnps.periodic.value if nnps else 0.0
+    periodic = pattern.periodic.value if pattern else 0.0
     if seen.square:
         _square(scene, seen.square, periodic, found)
     elif boxes := _backgrounds(scene, field & ~borders, near):
@@ -104,7 +110,6 @@ def _noise(scene: RawScene, field: Mask, near: complex, found: Findings) -> Nnps
         found.curves[name] = QcCurve.of(places, lambda at, way=direction: nnps.at(at, way))  # type: ignore[misc]
     if nnps.frequency[-1] >= 2.25:
         found.metrics["nnps_mm2"] = nnps.at(2.0)
-    add_periodic(nnps, found)
     found.overlay.boxes["noise power"] = list(nnps.boxes)
     return nnps
 

@@ -47,7 +47,8 @@ def find_sides(scene: RawScene, slab: Mask | None) -> list[Side]:
     # The strokes of letters face both ways, and cancel.
     straightness = np.abs(ndimage.uniform_filter(strong * slope / np.maximum(size, 1e-30), 9))[strong]
     points, slope, size = scene.points[strong], slope[strong], size[strong]
-    left, sides = straightness > 0.12, []
+    left = straightness > 0.12
+    sides: list[Side] = []
     for _ in range(_MOST_SEEDS):
         if not left.any():
             break
