@@ -45,11 +45,36 @@ class Sighting:
     """Other things as strong lie among a group's specks."""
 
 
+class _Sheet:
+    """A patch, transformed once for all the templates that read it.
+
+    SciPy's own correlation is in `signal`, whose import takes longer than a whole measurement.
+    """
+
+    def __init__(self, part: Patch) -> None:
+        self._part, self._size = part, [fft.next_fast_len(side, real=True) for side in part.values.shape]
+        self._spectrum = fft.rfft2(part.values, self._size)
+
+    @classmethod
+    def centred(cls, part: Patch) -> "_Sheet":
+        return cls(part.holding(np.subtract(part.values, part.values.mean(), dtype=np.float32)))
+
+    def responses(self, even: Floats) -> Patch:
+        """Wherever the template fits. Rows that are padding, or are not wanted, are not transformed."""
+        (rows, columns), (height, width), part = self._size, even.shape, self._part
+        template = fft.fft(fft.rfft(even.astype(np.float32), columns), rows, axis=0)
+        both = fft.ifft(self._spectrum * template, axis=0, overwrite_x=True)[height - 1 : len(part.values)]
+        scores = fft.irfft(both, columns)[:, width - 1 : part.values.shape[1]]
+        return Patch(scores, part.pixel_mm, part.point(height // 2, width // 2))
+
+
 class Insert:
     """`sign` is -1 if dense objects are dark."""
 
     def __init__(self, image: Patch, sign: int, pose: InsertPose) -> None:
         self.image, self.sign, self.pose = image, sign, pose
+        self._strips: dict[tuple[float, float], tuple[_Sheet, _Sheet]] = {}
+        self._fibres: dict[tuple[int, complex], Sighting] = {}
 
     @cached_property
     def wax(self) -> Wax:
@@ -61,11 +86,14 @@ class Insert:
         return other
 
     def fibre(self, rank: int, shift: complex = 0j) -> Sighting:
+        if (rank, shift) in self._fibres:
+            return self._fibres[rank, shift]
         turns = self.pose.turn / self.pose.scale * np.exp(1j * np.radians(_FIBRE_DEG))
         size = acr.FIBRE_MM[rank] * self.pose.scale, acr.FIBRE_LENGTH_MM * self.pose.scale
         shapes = [partial(_fibre, turn, *size, max(self.wax.fine.pixel_mm)) for turn in turns.tolist()]
         # Neighbouring angles see nearly the same noise.
-        return self._best(self.wax.fine, acr.FIBRES[rank] + shift, shapes, tries=5)
+        self._fibres[rank, shift] = self._best(self.wax.fine, acr.FIBRES[rank] + shift, shapes, tries=5)
+        return self._fibres[rank, shift]
 
     def mass(self, rank: int, shift: complex = 0j) -> Sighting:
         radii = np.geomspace(max(acr.MASS_CORE_MM[rank], 1.2), _WIDEST_MASS_MM, 4) * self.pose.scale
@@ -77,7 +105,7 @@ class Insert:
         box, size_mm = self.pose.box(acr.GROUPS[rank], 20, 20), acr.SPECK_MM[rank] * self.pose.scale
         part = _whole(self.image, box)
         template, gain = self._template(part, partial(_speck, size_mm, max(part.pixel_mm)), 1.0)
-        scores = _responses(part, template)
+        scores = _Sheet.centred(part).responses(template)
         places, rough_sd = scores.points(), robust_sd(scores.values[::2, ::2])
         between, peaks = np.ones(places.shape, bool), []
         for speck in _star_near(scores, box.centre, star, rough_sd):
@@ -97,16 +125,19 @@ class Insert:
         reach_mm = _REACH_MM * self.pose.scale
         side = 2 * (_SEARCH_MM + reach_mm + 1)
         part = _whole(sheet, Box(complex(self.pose(place)), side, side))
-        templates, found = [self._template(part, shape, reach_mm) for shape in shapes], []
-        for template, _ in templates:
-            scores = _responses(part, template)
-            found.append(_peak(scores, np.abs(scores.points() - self.pose(place)) <= _SEARCH_MM))
+        templates, read = [self._template(part, shape, reach_mm) for shape in shapes], _Sheet.centred(part)
+        scores = [read.responses(template) for template, _ in templates]
+        near = np.abs(scores[0].points() - self.pose(place)) <= _SEARCH_MM
+        found = [_peak(one, near) for one in scores]
         chosen = int(np.argmax([score for score, _ in found]))
         (template, gain), (best, centre) = templates[chosen], found[chosen]
         # The noise is that of the same template between the fibres and the masses.
         strip = self.pose.box(acr.GROUPS[0].real, 16, 104)
-        plain, kept = self.wax.plain(sheet, strip.grown(reach_mm))
-        null, seen = _responses(plain, template), _correlation(kept, template**2)
+        if sheet.pixel_mm not in self._strips:
+            wax, mask = self.wax.plain(sheet, strip.grown(reach_mm))
+            self._strips[sheet.pixel_mm] = _Sheet.centred(wax), _Sheet(wax.holding(mask))
+        plain, kept = self._strips[sheet.pixel_mm]
+        null, seen = plain.responses(template), kept.responses(template**2).values
         usable = strip.covers(null.points()) & (seen > _LEAST_SEEN)
         null = null.holding(np.where(usable, null.values / np.sqrt(np.maximum(seen, _LEAST_SEEN)), np.nan))
         return _sighting(
@@ -128,19 +159,6 @@ def _whole(sheet: Patch, box: Box) -> Patch:
     if part.values.size * math.prod(part.pixel_mm) < 0.9 * box.width * box.height:
         raise InputError(_CUT_OFF)
     return part
-
-
-def _responses(part: Patch, template: Floats) -> Patch:
-    """Wherever the template fits."""
-    scores = _correlation(np.subtract(part.values, part.values.mean(), dtype=np.float32), template)
-    return Patch(scores, part.pixel_mm, part.point(len(template) // 2, template.shape[1] // 2))
-
-
-def _correlation(values: Floats, even: Floats) -> Floats:
-    """SciPy's own is in `signal`, whose import takes longer than a whole measurement."""
-    size = [fft.next_fast_len(side, real=True) for side in values.shape]
-    both = fft.irfft2(fft.rfft2(values, size) * fft.rfft2(even.astype(np.float32), size), size)
-    return np.asarray(both[len(even) - 1 : len(values), even.shape[1] - 1 : values.shape[1]])
 
 
 def _star_near(scores: Patch, centre: complex, star: Points, noise: float) -> Points:
@@ -200,7 +218,9 @@ def _fibre(turn: complex, width: float, length: float, pixel_mm: float, at: Poin
     local = at / turn
     along, across = np.abs(local.real) <= length / 2, np.abs(local.imag)
     beside = (across > width / 2 + 0.3) & (across < width / 2 + 2.5)
-    return along * _chord(across, width / 2, pixel_mm), (along & beside).astype(float)
+    thickness, on = np.zeros(at.shape), along & (across < (width + pixel_mm) / 2)
+    thickness[on] = _chord(across[on], width / 2, pixel_mm)
+    return thickness, (along & beside).astype(float)
 
 
 def _mass(radius: float, at: Points) -> tuple[Floats, Floats]:

@@ -4,6 +4,8 @@ Objects are laid by hand, so each must be looked for, and the best of many place
 The distribution of that best response is known, and is inverted here.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -30,9 +32,7 @@ def searched_d_prime(best: float, extent: float, objects: int = 1) -> Estimate:
     """
     high = np.maximum(_LEVELS, 1)
     peaks = (extent * high / (2 * np.pi) ** 1.5 + np.sqrt(extent / np.pi) / 2) * np.exp(-(high**2) / 2)
-    # Even the right peak gains from its freedom to move in two directions.
-    gained = np.sqrt(_D_PRIMES**2 + 2 * (1 - np.exp(-(_D_PRIMES**2) / 4)))
-    chances = np.diff(ndtr(_LEVELS - gained) * np.exp(-peaks), prepend=0)
+    chances = np.diff(_right_peak_below() * np.exp(-peaks), prepend=0)
     mean = chances @ _LEVELS
     error = np.sqrt((chances @ _LEVELS**2 - mean**2) / objects)
     beyond = max(best - mean[-1] + 2.5, 0)
@@ -41,3 +41,11 @@ def searched_d_prime(best: float, extent: float, objects: int = 1) -> Estimate:
         for z in (0, Z_95, -Z_95)
     )
     return Estimate(value=value, low=low, high=max(top, float(Z_95 / np.sqrt(objects))))
+
+
+@cache
+def _right_peak_below() -> Floats:
+    """(d', level): the chance that the object's own response stays below the level."""
+    # Even the right peak gains from its freedom to move in two directions.
+    gained = np.sqrt(_D_PRIMES**2 + 2 * (1 - np.exp(-(_D_PRIMES**2) / 4)))
+    return np.asarray(ndtr(_LEVELS - gained))
