@@ -6,6 +6,7 @@ observer scores, having seen none of them, are exchangeable, and give exactly ch
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -44,11 +45,12 @@ def joint_hold_outs(
     if not lopsided or alternatives < 2 or trials_within(units, alternatives, within_groups):
         return []
     random, found = generator(seed, "hold-outs"), {}
+    held_out = cache(lambda chosen: _held_out(partition, np.array([*chosen]), alternatives))
     for _ in range(4 * _HOLD_OUTS):
         order = random.permutation(folds.count)
         for count in range(1, folds.count):
-            if one := _held_out(partition, order[:count], alternatives):
-                found[frozenset(order[:count].tolist())] = one
+            if one := held_out(chosen := frozenset(order[:count].tolist())):
+                found[chosen] = one
                 break
         if len(found) == _HOLD_OUTS:
             break

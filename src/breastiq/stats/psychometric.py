@@ -1,10 +1,11 @@
 """The threshold diameter: where a psychometric curve through proportion correct reaches 62.5%."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from breastiq.base.estimate import Estimate
 from breastiq.base.frozen import Frozen
@@ -67,17 +68,15 @@ def fit_threshold(diameters: ArrayLike, pc: ArrayLike, left_out_pc: ArrayLike) -
     if len(np.unique(sizes)) < 2:
         return Curve(reason="A threshold needs targets of two or more sizes.")
     scans = len(replicates)
-    smallest, largest = np.log([sizes.min(), sizes.max()])
-    grid = np.linspace(smallest - 1.0, largest + 1.0, _THRESHOLDS)
-    model = psychometric(sizes, np.exp(grid)[:, None, None], _SLOPES[:, None])
-    rows = np.vstack([observed, replicates])
-    joint = np.tensordot(rows, np.log(model / (1 - model)), (1, 2)) + np.log1p(-model).sum(axis=2)
-    likelihood = logsumexp(_TRIALS_PER_SCAN * scans * joint, axis=2)
+    grid, log_odds, log_misses = _models(tuple(sizes))
+    joint = np.tensordot(np.vstack([observed, replicates]), log_odds, 1) + log_misses
+    best, trials = joint.max(axis=2), _TRIALS_PER_SCAN * scans
+    likelihood = trials * best + np.log(np.exp(trials * (joint - best[..., None])).sum(axis=2))
     value, *left_out = _peaks(grid, likelihood)
     by_scan = jackknife_estimate(value, left_out)
     mass = np.cumsum(np.exp(likelihood[0] - likelihood[0].max()))
     low, high = np.interp([0.025, 0.975], mass / mass[-1], grid + (grid[1] - grid[0]) / 2)
-    profile = _TRIALS_PER_SCAN * scans * joint[0].max(axis=1)
+    profile = trials * best[0]
     likely = grid[profile >= profile.max() - _PROFILE_FALL]
     ends = [min(low, by_scan.low, likely[0]), max(high, by_scan.high, likely[-1])]
     bounds = np.exp(np.clip(ends, value - 5, value + 5))
@@ -90,11 +89,19 @@ def fit_threshold(diameters: ArrayLike, pc: ArrayLike, left_out_pc: ArrayLike) -
     if curve := _in_doubt(sizes, observed, replicates, bounds, np.exp(value)):
         return curve
     at_threshold = joint[0, np.abs(grid - value).argmin()]
-    weights = np.exp(_TRIALS_PER_SCAN * scans * (at_threshold - at_threshold.max()))
+    weights = np.exp(trials * (at_threshold - at_threshold.max()))
     return Curve(
         threshold=Estimate(value=np.exp(value), low=bounds[0], high=bounds[1]),
         slope=np.exp(np.average(np.log(_SLOPES), weights=weights)),
     )
+
+
+@lru_cache(maxsize=8)
+def _models(sizes: tuple[float, ...]) -> tuple[Floats, Floats, Floats]:
+    """The log thresholds tried, (sizes, thresholds, slopes) log odds, and the log chance of missing all."""
+    grid = np.linspace(np.log(min(sizes)) - 1.0, np.log(max(sizes)) + 1.0, _THRESHOLDS)
+    model = psychometric(np.array(sizes)[:, None, None], np.exp(grid)[:, None], _SLOPES)
+    return grid, np.log(model / (1 - model)), np.log1p(-model).sum(axis=0)
 
 
 def _surely(sign: int, pc: Floats, left_out_pc: Floats, chosen: Any) -> bool:

@@ -28,10 +28,14 @@ class Matches(NamedTuple):
 def matches(lines: Numbers, sources: Numbers) -> Matches:
     """Where the lines equal a statistic of the sources, to the digits shown."""
     with warnings.catch_warnings(action="ignore"):
-        count, sd = np.isfinite(sources).sum(axis=0), np.nanstd(sources, axis=0, ddof=1)
-        low, median, high = np.nanmin(sources, 0), np.nanmedian(sources, 0), np.nanmax(sources, 0)
-        levels = [np.nanmean(sources, axis=0), np.nansum(sources, axis=0), median, low, high, count]
-        spreads = [sd, np.nanstd(sources, axis=0), sd / np.sqrt(count), sd**2]
+        # A table makes hundreds of calls, and NumPy's nanmedian and nanstd are slow to start. Gaps sort last.
+        count, total = np.isfinite(sources).sum(axis=0), np.nansum(sources, axis=0)
+        ranks = np.array([0 * count, (count - 1) // 2, count // 2, count - 1])
+        low, below, above, high = np.take_along_axis(np.sort(sources, axis=0), ranks, 0)
+        median, squares = (below + above) / 2, np.nansum((sources - total / count) ** 2, axis=0)
+        sd = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
+        levels = [total / count, total, median, low, high, count]
+        spreads = [sd, np.sqrt(squares / count), sd / np.sqrt(count), sd**2]
         spreads += [high - low] * (len(sources) > 2)  # Of a sum and one term, it is the other.
         step, finest = last_digit(lines), last_digit(sources[:_MAX_COMPARED]).min()
         slack = (step + finest * (finest < 1)) / 2 + 1e-9  # Sources may themselves be shown rounded.
@@ -57,8 +61,9 @@ def matches(lines: Numbers, sources: Numbers) -> Matches:
 
 def last_digit(values: Numbers) -> Numbers:
     steps = 10.0 ** -np.arange(9)
-    whole = [np.abs(values / step - np.round(values / step)) < 1e-6 for step in steps]
-    return np.select([np.isnan(values), *whole], [1, *steps], steps[-1])
+    scaled = values[..., None] / steps
+    whole = (np.abs(scaled - np.rint(scaled)) < 1e-6) | np.isnan(scaled) | (steps == steps[-1])
+    return np.asarray(steps[whole.argmax(axis=-1)])
 
 
 def _surest(
@@ -67,10 +72,14 @@ def _surest(
     """The lines that sum up one of these choices of sources, and the chance that they only seem to."""
     best: tuple[list[int], float] = ([], 1)
     for sources in choices:
-        others = np.setdiff1d(np.flatnonzero(~np.asarray(fixed)), sources)
+        free = ~np.asarray(fixed)
+        free[list(sources)] = False
+        others = np.flatnonzero(free)
         if len(sources) > 1 and len(others):
             chance = matches(values[others], values[list(sources)]).chance
             found = others[chance <= 1]  # Only proof elsewhere in a line excuses a stale cell.
+            if not found.size:
+                continue
             joint = float(np.minimum(chance, 1).prod()) if np.isfinite(values[found]).sum() > 1 else 1
             joint = 1 if adjacent and 2 * len(found) <= len(others) + (others[0] not in found) else joint
             alone = ~np.isin(found + 1, found) & ~np.isin(found - 1, found) & (chance[chance <= 1] > _SURE)
