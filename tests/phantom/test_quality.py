@@ -1,11 +1,13 @@
 """The precise metrics against what was painted, and the faults that they name."""
 
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 import pytest
 from scipy import ndimage
 from support import painted_phantom as painted
+from support.figures import drawn
 
 from breastiq.history import Limits
 from breastiq.images import Volume
@@ -14,7 +16,6 @@ from breastiq.phantom.score.limits import judged_group
 from breastiq.phantom.score.quality import grain_contrast
 from breastiq.phantom.score.records import record_scan
 from breastiq.report.page import render
-from breastiq.report.phantom.score import blocks
 
 LAYOUT = painted.layout(targets=painted.CLUSTERS)
 CLEAR = {"pixel": (0.1, 0.1), "landmark": 1000.0, "bead_mm": 0.5, "shift": (0, 0, 0)}
@@ -52,10 +53,15 @@ def bright_column(values):
     return values
 
 
-def visit(year, change=lambda values: values, **options):
+@lru_cache(maxsize=1)
+def scans_of(year, **options):
     dated = {"acquired": datetime(year, 1, 1), "station": "Room 1", "landmark": 600.0, "bead_mm": 0.6}
-    volumes = painted.study(LAYOUT, 8, year, shift=(0, 0, 0), **dated | options)
-    return score_volumes((changed(volume, change) for volume in volumes), LAYOUT)
+    return list(painted.study(LAYOUT, 8, year, shift=(0, 0, 0), **dated | options))
+
+
+def visit(year, change=None, **options):
+    volumes = scans_of(year, **options)
+    return score_volumes([changed(volume, change) for volume in volumes] if change else volumes, LAYOUT)
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +72,9 @@ def baseline():
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({}, None),
-        ({"omit": [LAYOUT.targets[1].name]}, "lost target"),
+        ({"omit": (LAYOUT.targets[1].name,)}, "lost target"),
         ({"noise": 11.0}, "noise"),
+        ({}, None),
         ({"change": lambda values: ndimage.gaussian_filter(values, (0, 0.8, 0.8))}, "blur"),
         ({"change": bright_pixels}, "outlying pixels"),
         ({"change": bright_column}, "line artefact"),
@@ -103,5 +109,5 @@ def test_the_grains_contrast_is_unbiased_where_they_are_absent_or_clear_in_the_s
 def test_nobody_signs_scores_without_their_cautions(baseline, metric, most, verdict):
     limits = Limits(limits=[{"metric": metric, "max": most}])
     result = baseline.model_copy(update={"groups": (judged_group(baseline.groups[0], limits),)})
-    page = render(blocks(result)).partition("Reviewed by")[0]
+    page = render(drawn(result).blocks).partition("Reviewed by")[0]
     assert verdict in page and "Only 8 scans count" in page

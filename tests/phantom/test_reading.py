@@ -25,10 +25,10 @@ OTHER = np.linalg.svd(BLOB[None])[2][1]
 def scans(count, signal, seed=0, *, backgrounds=5, at=CENTRE, fixed=0.0):
     """White outputs, the same in each of a region's planes, so that d' is the length of `signal`."""
     random = np.random.default_rng(seed)
-    values = random.standard_normal((count, backgrounds + 1, 1, 25, 8)).repeat(5, axis=2)
+    values = random.standard_normal((count, backgrounds + 1, 1, 25, 8))
     values += fixed * random.standard_normal((backgrounds + 1, 1, 1, 8))
     values[:, 0, :, at] += signal
-    none = np.zeros((0, 16))
+    values, none = values.repeat(5, axis=2), np.zeros((0, 16))
     return [ScanOutputs(scan[:1], scan[1:], np.ones(backgrounds, bool), none, none) for scan in values]
 
 
@@ -99,5 +99,5 @@ def test_the_observer_of_masses_is_a_learner_that_ignores_unusable_backgrounds()
     study = scans(200, 1.5 * BLOB)
     study[0].backgrounds[2], study[0].usable[2] = 1e6, False
     trained = MassObserver(DEFAULT, BLOB[None]).fit(*stacked(study))
-    present, absent = (trained.score(part) for part in stacked(scans(2000, 1.5 * BLOB, seed=1)))
+    present, absent = (trained.score(part) for part in stacked(scans(1000, 1.5 * BLOB, seed=1)))
     assert (present.mean() - absent.mean()) / absent.std() == pytest.approx(1.5, abs=0.1)

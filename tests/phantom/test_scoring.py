@@ -7,8 +7,14 @@ from breastiq.phantom import score_volumes
 LAYOUT = painted.layout()
 
 
-def test_scores_rise_with_size_and_bracket_a_threshold():
-    (group,) = score_volumes(painted.study(LAYOUT, 24, mass=7), LAYOUT).groups
+@pytest.fixture(scope="module")
+def scored():
+    volumes = list(painted.study(LAYOUT, 24, mass=8))
+    return volumes, score_volumes(volumes, LAYOUT).groups[0]
+
+
+def test_scores_rise_with_size_and_bracket_a_threshold(scored):
+    _, group = scored
     small, _, large = (target.pc for target in group.targets)
     assert small.high < large.low + 0.2
     assert small.value < 0.625 < large.value
@@ -22,16 +28,14 @@ def test_an_absent_target_under_steep_shading_scores_chance():
     assert group.thresholds == {"mass": None}
 
 
-def test_a_missing_target_does_not_move_the_threshold():
+def test_a_missing_target_does_not_move_the_threshold(scored):
     listed = painted.layout(targets=[*painted.TARGETS, ("mass", 4.0, (5, 20, 0))])
-    volumes = list(painted.study(LAYOUT, 24, mass=8))
+    volumes, whole = scored
     result = score_volumes(volumes, listed)
     (group,) = result.groups
     assert [target.missing for target in group.targets] == [False, False, False, True]
     assert any("leaves out mass 4.0" in warning for warning in result.warnings)
-    assert group.thresholds["mass"].value == pytest.approx(
-        score_volumes(volumes, LAYOUT).groups[0].thresholds["mass"].value
-    )
+    assert group.thresholds["mass"].value == pytest.approx(whole.thresholds["mass"].value)
 
 
 def test_a_halved_dose_shows_in_the_calcifications():

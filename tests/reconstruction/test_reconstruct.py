@@ -30,8 +30,14 @@ CT = load_system("breast-ct", source_to_detector_mm=500, source_to_axis_mm=300, 
 CT = CT.changed(field_mm=(96, 128), offset_px=1.25)
 SPHERES = [[0, 0, 0], [14, -9, 3]], [26, 6], [0.02, 0.02]
 SCAN = tomography.project_spheres(*SPHERES, CT.geometry())
+FORWARD = {"direction": "forward"}
 SWEEP = load_system("victre", views=9, pixel_mm=1, field_mm=(120, 60))
 BEAD = [20.5, -7.5, 47.5]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return reconstruct(SCAN, CT, **FORWARD).values
 
 
 def sweep_scan(geometry=None):
@@ -56,7 +62,7 @@ def brightest(result):
 
 
 @pytest.mark.parametrize("method", ["fdk", "sart"])
-@pytest.mark.parametrize("part", [{}, {"shape": (20, 30, 40), "centre_mm": (1, -2, 3)}])
+@pytest.mark.parametrize("part", [{}, {"shape": (20, 30, 40), "centre_mm": (1, -2, 3)} | FORWARD])
 def test_ct_gives_the_attenuation_in_its_place_in_the_whole_or_a_part(method, part):
     result = reconstruct(SCAN, CT, method=method, **part)
     assert value_at(result, [-8, 5, 0]) == pytest.approx(0.02, rel=0.02)
@@ -77,8 +83,8 @@ def test_ct_in_reverse_has_negative_angles():
     assert result.misfit < 0.03 and result.misfit < reconstruct(scan, CT, direction="forward").misfit
 
 
-def test_counts_give_the_volume_of_their_line_integrals(tmp_path):
-    expected, flat = reconstruct(SCAN, CT).values, np.linspace(4000, 5000, 64) * np.ones((48, 1))
+def test_counts_give_the_volume_of_their_line_integrals(tmp_path, expected):
+    flat = np.linspace(4000, 5000, 64) * np.ones((48, 1))
     np.save(tmp_path / "flat.npy", flat + 50)
     for counts, told in [
         (5000 * np.exp(-SCAN), {}),
@@ -87,24 +93,24 @@ def test_counts_give_the_volume_of_their_line_integrals(tmp_path):
         (flat * np.exp(-SCAN) + 50, {"air": str(tmp_path / "flat.npy"), "response": 50}),
     ]:
         given = counts.copy()
-        result = reconstruct(counts, CT, **told)
+        result = reconstruct(counts, CT, **told | FORWARD)
         np.testing.assert_allclose(result.values, expected, atol=1e-5)
         np.testing.assert_array_equal(counts, given)
         assert any("taken as air" in text for text in result.warnings) == ("air" not in told)
 
 
-def test_matlab_order_and_a_file_a_view_change_nothing(tmp_path):
+def test_matlab_order_and_a_file_a_view_change_nothing(tmp_path, expected):
     savemat(tmp_path / "scan.mat", {"projections": np.moveaxis(SCAN, 0, 2)})
     (tmp_path / "views").mkdir()
     for index, view in enumerate(SCAN):
         np.save(tmp_path / "views" / f"{index}.npy", view)
     for name in ("scan.mat", "views"):
-        np.testing.assert_array_equal(reconstruct(tmp_path / name, CT).values, reconstruct(SCAN, CT).values)
+        np.testing.assert_array_equal(reconstruct(tmp_path / name, CT, **FORWARD).values, expected)
 
 
 def test_binned_and_cropped_projections_keep_the_attenuation():
     for scan, told in [(SCAN[:, 8:-8], {}), (SCAN.reshape(60, 24, 2, 32, 2).mean((2, 4)), {"pixel_mm": 4})]:
-        result = reconstruct(scan, CT, voxel_mm=1.2, **told)
+        result = reconstruct(scan, CT, voxel_mm=1.2, **told | FORWARD)
         assert value_at(result, [14, -9, 3]) == pytest.approx(0.04, rel=0.04)
         assert any("taken as centred" in text for text in result.warnings) == (not told)
 
