@@ -54,6 +54,13 @@ def test_a_fatty_breast_is_no_round_slab(outcome):
     assert "tissue" in outcome(noisy(passed * (1 + 0.005 * fat)))
 
 
+def test_an_implant_is_no_round_slab(outcome):
+    at = places((230, 160), PIXEL_MM) + 80
+    tissue = ndimage.zoom(np.random.default_rng(1).standard_normal((60, 40)), np.divide(at.shape, (60, 40)))
+    passed = np.select([np.abs(at - 20) < 70, np.abs(at - 20) < 100], [1.0, 6 * (1 + 0.05 * tissue)], 10.0)
+    assert "tissue" in outcome(noisy(ndimage.gaussian_filter(passed, 2)))
+
+
 def test_a_slabs_sloping_borders_do_not_hide_the_copper(outcome):
     at = places((210, 210), PIXEL_MM, 3)
     thickness = np.clip((95 - np.abs(at.real)) / 12, 0, 1) * np.clip((95 - np.abs(at.imag)) / 12, 0, 1)

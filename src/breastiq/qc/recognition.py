@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from breastiq.base.errors import InputError, spell
 from breastiq.qc.boxes import Box, Mask, Patch
@@ -14,7 +15,7 @@ from breastiq.qc.scene import RawScene
 from breastiq.qc.settings import TestName
 from breastiq.qc.shapes import Side, find_sides, find_squares
 
-_MOST_TISSUE_MM2, _MOST_SIDES = 1200.0, 4
+_MOST_TISSUE_MM2, _MOST_SIDES, _SLAB_BORDER_MM = 1200.0, 4, 15.0
 _COPPER_MM = (30.0, 80.0)
 
 
@@ -40,8 +41,9 @@ def recognise(scene: RawScene, forced: TestName | None = None, *, by_hand: bool 
     sides = [] if forced == "aluminium" else find_sides(scene, slab)
     tissue = scene.textured.copy()
     if slab is not None and is_smooth(scene, slab):
-        # A round border curves as tissue does.
-        tissue &= scene.inner(slab, 9)
+        # A round border curves as tissue does. Farther out, a slab has air and an implant has tissue.
+        outside_mm = ndimage.distance_transform_edt(~slab, scene.grid.pixel_mm)
+        tissue &= scene.inner(slab, 9) | (outside_mm > _SLAB_BORDER_MM)
     for side in sides:
         tissue &= ~side.behind.grown(6).covers(scene.points)
     if not forced and scene.area_mm2(tissue) > min(_MOST_TISSUE_MM2, 0.3 * scene.area_mm2(~scene.blank)):
