@@ -167,12 +167,14 @@ def breast_trial(size):
 def reconstruction(size):
     """Ten times the work is ten times the views in CT, and ten times the pixels in a sweep."""
     scans = {
-        "CT": ("breast-ct", {"views": (40, 200, 2000)[size], "pixel_mm": (1.9, 1.1, 1.1)[size]}, [0, 0, 0]),
-        "sweep": ("siemens-inspiration", {"pixel_mm": (1.3, 0.27, 0.085)[size]}, [0, 0, 45]),
+        "CT": ("breast-ct", {"views": (40, 100, 1000)[size], "pixel_mm": 1.9}, [0, 0, 0]),
+        "sweep": ("siemens-inspiration", {"pixel_mm": (1.9, 0.54, 0.17)[size]}, [0, 0, 45]),
     }
     for name, (system, changes, centre) in scans.items():
         geometry = physics.load_system(system, **changes).geometry()
-        scan = tomography.project_ellipsoids([centre], [[60, 70, 22]], [0.05], geometry)
+        scan = tomography.project_ellipsoids([centre], [[40, 35, 22]], [0.05], geometry)
+        if (name, size) == ("CT", 0):
+            scan = scan[:, 38:-38, 40:-40]
         np.save("scan.npy", scan)
         options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in changes.items())
         options += " --thickness-mm 50" * (name == "sweep")
