@@ -25,10 +25,9 @@ def test_a_limit_on_the_process_counts(monkeypatch):
         memory.require_memory(1.5e9, "This", "Ask for less.")
 
 
-@pytest.mark.parametrize(("text", "cause"), [(" \n", "empty"), (f"views = {'9' * 5000}", "not valid TOML")])
-def test_a_damaged_settings_file(tmp_path, text, cause):
-    (tmp_path / "a.toml").write_text(text)
-    with pytest.raises(InputError, match=f"a.toml: .*{cause}"):
+def test_a_number_of_thousands_of_digits_in_a_settings_file(tmp_path):
+    (tmp_path / "a.toml").write_text(f"views = {'9' * 5000}")
+    with pytest.raises(InputError, match=r"a\.toml: not valid TOML"):
         read_toml(tmp_path / "a.toml")
 
 

@@ -73,3 +73,10 @@ def test_a_limit_that_cannot_be_meant_is_refused(tmp_path, entry):
     (tmp_path / "limits.toml").write_text(f"limits = [{{ {entry} }}]")
     with pytest.raises(InputError, match=r"limits\.toml"):
         load_limits(tmp_path / "limits.toml")
+
+
+@pytest.mark.parametrize("text", ["", " \n", "# Our limits\n"])
+def test_an_empty_file_does_not_pass_every_unit(tmp_path, text):
+    (tmp_path / "limits.toml").write_text(text)
+    with pytest.raises(InputError, match="empty"):
+        load_limits(tmp_path / "limits.toml")

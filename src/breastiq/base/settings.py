@@ -55,7 +55,7 @@ def read_toml(path: Traversable) -> dict[str, Any]:
     if len(data) > MAX_SETTINGS_BYTES:
         raise InputError(f"over {MAX_SETTINGS_BYTES:,} bytes, too large for a settings file.", file=path.name)
     try:
-        values = tomllib.loads(text := data.decode("utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text, as TOML must be. Save it as UTF-8.", file=path.name) from None
     except (ValueError, RecursionError) as error:
@@ -64,9 +64,6 @@ def read_toml(path: Traversable) -> dict[str, Any]:
             "quotes, a decimal point in numbers, / in paths, and `#` before a title.",
             file=path.name,
         ) from None
-    if not text.strip():  # As a failed save leaves it. For limits, it would pass every unit.
-        raise InputError("the file is empty, and holds no settings. Save it again.", file=path.name)
-    return values
 
 
 def load_settings(model: type[SettingsT], path: Traversable) -> SettingsT:

@@ -138,4 +138,8 @@ def unknown_metrics(limits: Iterable[Limit], known: Sequence[str]) -> Iterator[s
 def load_limits(limits: Limits | Traversable | Path | str | None) -> Limits:
     if limits is None or isinstance(limits, Limits):
         return limits or Limits()
-    return load_settings(Limits, Path(limits) if isinstance(limits, str) else limits)
+    path = Path(limits) if isinstance(limits, str) else limits
+    loaded = load_settings(Limits, path)
+    if not loaded.model_fields_set:  # As a failed save leaves it.
+        raise InputError("the file is empty, so every unit would pass. Save it again.", file=path.name)
+    return loaded
