@@ -38,17 +38,23 @@ def rows(text):
 
 
 @contextmanager
-def serving(*arguments):
-    """A server on a free loopback port: what it printed, and a client."""
-    command = [sys.executable, "-m", "breastiq", *map(str, arguments), "--port", "0", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def started(words):
+    """The first line that a server prints."""
+    with subprocess.Popen([sys.executable, "-m", "breastiq", *words], stdout=subprocess.PIPE) as process:
         try:
-            places = json.loads(process.stdout.readline())
-            with httpx.Client(base_url=places["url"], trust_env=False, timeout=60) as client:
-                client.event_hooks["response"] = [httpx.Response.raise_for_status]
-                yield places, client
+            yield process.stdout.readline()
         finally:
             process.terminate()
+
+
+@contextmanager
+def serving(*arguments):
+    """A server on a free loopback port: what it printed, and a client."""
+    with started([*map(str, arguments), "--port", "0", "--json"]) as line:
+        places = json.loads(line)
+        with httpx.Client(base_url=places["url"], trust_env=False, timeout=60) as client:
+            client.event_hooks["response"] = [httpx.Response.raise_for_status]
+            yield places, client
 
 
 def saved_observers(folder, cli):
