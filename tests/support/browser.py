@@ -6,6 +6,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
+# Each window would load its address bar's pop-ups as two more pages. The switch replaces Playwright's own,
+# so the rest repeats what matters of that.
+DISABLED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,AimEnabled,LensOverlay,MediaRouter,"
+    "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,PaintHolding,OptimizationHints,PreconnectToSearch,"
+    "NetworkTimeServiceQuerying,DestroyProfileOnBrowserClose,AvoidUnnecessaryBeforeUnloadCheckSync"
+)
 
 
 def find_chromium():
@@ -18,7 +25,9 @@ def browser():
     if (path := find_chromium()) is None:
         pytest.skip("no Chromium on the PATH")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path)
+        chromium = playwright.chromium.launch(
+            executable_path=path, args=[f"--disable-features={DISABLED}", "--disable-gpu"]
+        )
         yield chromium
         chromium.close()
 
