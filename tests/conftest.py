@@ -59,6 +59,28 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture(scope="module")
+def painted_once():
+    """A module's first report of each kind is painted. The figures of later ones are built and left blank."""
+    from support.figures import no_painter
+
+    from breastiq.report import catalogue, style
+
+    seen, blocks = set(), catalogue.report_blocks
+
+    def report_blocks(result):
+        with pytest.MonkeyPatch.context() as blank:
+            if type(result) in seen:
+                blank.setattr(style, "FigureCanvasAgg", no_painter)
+                blank.setattr(style, "_texts", lambda canvas: [])
+            seen.add(type(result))
+            return blocks(result)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(catalogue, "report_blocks", report_blocks)
+        yield
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """What collecting imports never dies, and sweeping it again and again is a third of that time."""

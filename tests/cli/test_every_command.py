@@ -31,6 +31,7 @@ from breastiq.report.catalogue import result_page
 
 BREAST = {"pixel_mm": 0.1, "field_mm": (80, 60), "width_mm": 70, "depth_mm": 45, "marker": False}
 CT = "voxel_mm = 1\n[anatomy]\nvoxels = 16\n[scanner]\nviews = 12\ndetector_shape = [16, 16]\n"
+PHANTOM = "--phantom mini --system hologic-dimensions"
 SCANS = "phantom/scans --layout phantom/layout.toml"
 # The arguments of each command that writes, then those of its first run and of one that replaces it.
 RUNS = {
@@ -54,7 +55,7 @@ RUNS = {
     "reconstruct": ("scan.npy --system breast-ct --views 12 --pixel-mm 2", "", "--filter hann"),
     "simulate exam": ("--pixel-mm 0.5", "--exams 2", "--seed 5"),
     "simulate motion": ("exam/R-CC.dcm", "", "--motion-mm 1"),
-    "simulate phantom": ("--phantom mini --slab-mm 1 --scans 1 --no-empty", "", "--seed 1"),
+    "simulate phantom": (f"{PHANTOM} --slab-mm 1 --scans 1 --no-empty", "", "--seed 1"),
     "simulate ct": ("", "--settings ct5.toml", "--settings ct3.toml"),
     "read new": ("--readers 1", "regions", "regions/faint --seed 1"),
     "read results": ("trials.csv", "", "--seed 1"),

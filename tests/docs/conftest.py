@@ -20,7 +20,7 @@ def blocks():
 
 
 @pytest.fixture
-def follow(blocks, cli, tmp_path, monkeypatch):
+def follow(blocks, cli, tmp_path, monkeypatch, painted_once):
     """Run a page's commands and Python in order, and give a reader of the results."""
     monkeypatch.chdir(tmp_path)
 

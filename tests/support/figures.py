@@ -33,13 +33,17 @@ class Drawn:
         return set(re.findall(r"\w+_\w+(?<!_)", " ".join(texts)))
 
 
+def no_painter(canvas):
+    return SimpleNamespace(draw=lambda: None, buffer_rgba=lambda: np.zeros((1, 1, 4), np.uint8))
+
+
 def drawn(result):
     """A result's report. Its figures are built but not painted, which takes most of the time."""
     canvases, captions = [], []
 
     def painter(canvas):
         canvases.append(canvas)
-        return SimpleNamespace(draw=lambda: None, buffer_rgba=lambda: np.zeros((1, 1, 4), np.uint8))
+        return no_painter(canvas)
 
     def picture(data, caption, media_type):
         captions.append(caption)
