@@ -16,6 +16,7 @@ from breastiq.report.blur.overlay import overlay_jpeg
 from breastiq.simulation.exam.views import VIEWS
 from breastiq.simulation.motion import Motion
 
+pytestmark = pytest.mark.usefixtures("painted_once")
 LOWER_HALF = Motion(length_mm=0.8, direction_deg=60, area_fraction=0.5)
 
 

@@ -18,6 +18,7 @@ from breastiq.simulation.motion import Motion
 from breastiq.stats.correlation import correlation, spearman
 from breastiq.tables import read_table
 
+pytestmark = pytest.mark.usefixtures("painted_once")
 SMALL = {"pixel_mm": 0.1, "field_mm": None, "width_mm": 110, "depth_mm": 65, "thickness_mm": 40}
 
 

@@ -9,6 +9,8 @@ import pytest
 from breastiq.phantom import score_volumes, update_history
 from breastiq.simulation.phantom import load_phantom, simulate_study
 
+pytestmark = pytest.mark.usefixtures("painted_once")
+
 
 def group(year=2020, calcifications=4.0, mas=200.0, scans=12, **changes):
     values = {"mass": 2.0, "calcifications": calcifications}

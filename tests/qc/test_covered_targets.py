@@ -4,11 +4,12 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from support.figures import drawn
 from support.painted_qc import CONTRAST, SCALE, TOP, Detector, paint, paint_beads, places, save, write_label
 
 from breastiq import Volume, measure_qc, update_qc_history
 from breastiq.images import Header, find_images, write_tomosynthesis
-from breastiq.report.catalogue import result_page
+from breastiq.report.page import render
 
 SIZE = (150, 90)
 FIBRE_2, SPECKS_1, SPECKS_2, SPECKS_3 = -20 + 30j, 1 + 49j, 1 + 29j, 1 + 9j
@@ -69,7 +70,7 @@ def test_a_count_that_reaches_a_covered_object_is_withheld(tmp_path, phantom, so
     result = measure_qc(save(tmp_path / "acr.dcm", label(MASS_2)(phantom)))
     metrics = result.measurements[0].metrics
     assert "mass_count" not in metrics and metrics["fibre_count"] == sound["fibre_count"]
-    assert "covered" in result_page(result)
+    assert "covered" in render(drawn(result).blocks)
 
 
 @pytest.mark.parametrize("place", [SPECKS_1, SPECKS_2])

@@ -5,12 +5,14 @@ from datetime import date, timedelta
 
 import numpy as np
 import pytest
+from support.figures import no_painter
 
 from breastiq import InputError, estimate_dose, measure_qc, physics, update_qc_history, write_qc
 from breastiq.qc import QcHistory
 from breastiq.qc.metrics import METRICS
 from breastiq.report.catalogue import result_page
 
+pytestmark = pytest.mark.usefixtures("painted_once")
 UNIT = {"pixel_mm": 0.14, "field_mm": (170, 130)}
 COARSE = UNIT | {"pixel_mm": 0.3}
 MONDAY = date(2025, 1, 6)
@@ -71,7 +73,8 @@ def weeks(tmp_path_factory):
     return folder / "result"
 
 
-def test_every_unit_stands_as_its_fault_says(weeks, tmp_path):
+def test_every_unit_stands_as_its_fault_says(weeks, tmp_path, monkeypatch):
+    monkeypatch.setattr("breastiq.report.style.FigureCanvasAgg", no_painter)
     history = update_qc_history(tmp_path / "qc.sqlite", weeks, today=date(2025, 1, 15), out=tmp_path / "out")
     standings = {unit.split()[-1]: standing for unit, standing in history.units.items()}
     assert standings == {

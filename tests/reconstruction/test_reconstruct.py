@@ -1,8 +1,5 @@
 """Scans of spheres in closed form, saved as users save them."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -205,11 +202,12 @@ def test_what_is_unclear_or_wrong_is_refused(scan, told, message):
         reconstruct(scan, CT, **told)
 
 
-def test_the_command_writes_a_volume_that_reopens_with_its_spacing(tmp_path):
+def test_the_command_writes_a_volume_that_reopens_with_its_spacing(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     np.save(tmp_path / "scan.npy", SCAN)
     (tmp_path / "mine.toml").write_text(CT_FILE)
     line = "reconstruct scan.npy --system mine.toml --method sart --shape 9 10 11 --out out"
-    subprocess.run([sys.executable, "-m", "breastiq", *line.split()], cwd=tmp_path, check=True)
+    assert cli(*line.split()).code == 0
     volume = read_volume(tmp_path / "out/volume.mhd")
     assert volume.voxel_mm == pytest.approx((1.2,) * 3) and volume.values.mean() == pytest.approx(
         0.02, rel=0.02

@@ -7,6 +7,7 @@ from breastiq.report import result_page
 from breastiq.stats.forced_choice import pc_from_d_prime
 from breastiq.trial import run_trial
 
+pytestmark = pytest.mark.usefixtures("painted_once")
 UNIFORM = {"kind": "uniform", "voxels": 20, "voxel_mm": 0.5}
 LG = {"name": "lg", "channels": {"kind": "lg", "width": 5, "count": 3}}
 
