@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from breastiq import tomography
 from breastiq.base.threads import serial
 from breastiq.tomography import FdkPlan, Filter, Grid
+from breastiq.tomography.cpu import backproject, symmetric
 from breastiq.tomography.filters import LineFilter
 
 
@@ -26,6 +27,40 @@ def test_fdk_matches_the_textbook_up_to_and_past_the_detectors_edges(kind):
         shape = (1 if seed % 5 == 0 else volume.shape[0] | 1, *volume.shape[1:])
         grid, data = Grid(shape, (depth, *volume.voxel_mm[1:]), volume.centre_mm), noise(geometry)
         assert_close(fdk_on(grid, data, geometry), textbook_fdk(data, geometry, grid), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "changes"),
+    [
+        ((16, 20, 20), {}),
+        ((9, 17, 17), {"arc_deg": -360}),
+        ((61, 35, 35), {"offset_px": (1.5, 0.3)}),
+        ((8, 1, 1), {}),
+    ],
+)
+def test_the_symmetric_path_matches_the_textbook(shape, changes, monkeypatch):
+    monkeypatch.setattr(symmetric, "_FEWEST_UPDATES", 0)
+    monkeypatch.setattr(backproject, "_add_volume", None)
+    geometry, grid = scan(views=12, detector_shape=(20, 23), start_deg=7, **changes), Grid(shape, 0.15)
+    assert_close(fdk_on(grid, noise(geometry), geometry), textbook_fdk(noise(geometry), geometry, grid), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("centre", "changes"),
+    [
+        ((0.01, 0, 0), {}),
+        ((0, 0.01, 0), {}),
+        ((0, 0, 0), {"offset_px": (0.2, 0)}),
+        ((0, 0, 0), {"views": 14}),
+    ],
+)
+def test_a_broken_symmetry_is_noticed(centre, changes, monkeypatch):
+    monkeypatch.setattr(symmetric, "_FEWEST_UPDATES", 0)
+    geometry, grid = (
+        scan(**{"views": 12, "detector_shape": (20, 23), **changes}),
+        Grid((16,) * 3, 0.15, centre),
+    )
+    assert_close(fdk_on(grid, noise(geometry), geometry), textbook_fdk(noise(geometry), geometry, grid), 1e-5)
 
 
 @pytest.mark.parametrize("shape", [(61, 35, 35), (1, 70, 131), (8, 1, 1)])

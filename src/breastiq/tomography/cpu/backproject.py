@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from breastiq.base.jit import kernel
 from breastiq.base.threads import blocks, thread_map
 from breastiq.tomography.cpu.lanes import LANES, WIDE, WIDE_PHASE_BITS, add_resampled
 from breastiq.tomography.cpu.plane import add_plane
+from breastiq.tomography.cpu.symmetric import add_symmetric, find_symmetry
 from breastiq.tomography.sampling import ViewBatch
 
 Floats = NDArray[Any]
@@ -30,6 +32,11 @@ def add_views(filtered: Floats, batch: ViewBatch, out: Floats, strides: tuple[in
     if batch.shape[2] == 1:
         for part in blocks(len(out), LANES // 2):
             add_plane(filtered[part.start * batch.size :], batch, out[part])
+    elif batch.positions is None and (symmetry := find_symmetry(batch)):
+        stacks = filtered[: len(out) * batch.size].reshape(len(out), len(batch.along), -1, len(batch.across))
+        for stack, volume in zip(stacks, out, strict=True):
+            ordered = as_strided(volume[origin:], batch.shape, [volume.itemsize * step for step in strides])
+            add_symmetric(stack, batch, symmetry, ordered)
     else:
         _add_volume(filtered, batch, out, strides, origin)
 

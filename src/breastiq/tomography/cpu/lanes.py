@@ -155,8 +155,9 @@ def add_resampled(_: Any, sums: Any, span: Any, values: Any, lines: Any, weights
         first, spacing, advance = (lanes.splat(build.trunc(value, _INT)) for value in (start, step, stride))
         spread = build.mul(spacing, ints(list(range(WIDE))))
         phases = cgutils.alloca_once_value(build, first)
-        with cgutils.for_range(build, count) as loop:
-            at = build.ashr(build.add(start, build.mul(loop.index, stride)), start.type(WIDE_PHASE_BITS))
+
+        def pick(index: Any) -> tuple[Any, ...]:
+            at = build.ashr(build.add(start, build.mul(index, stride)), start.type(WIDE_PHASE_BITS))
             one_line, other = (lanes.load(values, build.add(at, line)) for line in lines)
             blend = lanes.multiply_add(one_line, near, build.fmul(other, far))
             phase = build.load(phases)
@@ -164,10 +165,23 @@ def add_resampled(_: Any, sums: Any, span: Any, values: Any, lines: Any, weights
             position = build.add(build.and_(phase, mask), spread)
             below = lanes.permute(blend, build.lshr(position, ints(WIDE_PHASE_BITS)))
             above = lanes.permute(blend, build.lshr(build.add(position, ints(one)), ints(WIDE_PHASE_BITS)))
-            fraction = build.sitofp(build.and_(position, mask), floats)
-            here = build.add(to, build.mul(loop.index, to.type(WIDE)))
+            return below, above, build.sitofp(build.and_(position, mask), floats)
+
+        def add(index: Any, below: Any, above: Any, fraction: Any) -> None:
+            here = build.add(to, build.mul(index, to.type(WIDE)))
             total = lanes.multiply_add(below, floats(float(one)), lanes.load(sums, here))
             lanes.store(lanes.multiply_add(build.fsub(above, below), fraction, total), sums, here)
+
+        # A permutation is slow to arrive, so each vector is picked a turn before it is added.
+        with build.if_then(build.icmp_signed(">", count, to.type(0))):
+            picked = [cgutils.alloca_once_value(build, part) for part in pick(to.type(0))]
+            last = build.sub(count, to.type(1))
+            with cgutils.for_range(build, last) as loop:
+                ready = [build.load(part) for part in picked]
+                for part, slot in zip(pick(build.add(loop.index, to.type(1))), picked, strict=True):
+                    build.store(part, slot)
+                add(loop.index, *ready)
+            add(last, *map(build.load, picked))
 
     pair, triple = types.UniTuple(types.int64, 2), types.UniTuple(types.int64, 3)
     return types.void(sums, pair, values, pair, types.UniTuple(types.float32, 2), triple), generate
@@ -252,3 +266,54 @@ def set_products(_: Any, out: Any, to: Any, pitch: Any, rows: Any, length: Any, 
 
     offset = types.intp
     return types.void(out, offset, offset, rows, offset, columns, offset), generate
+
+
+@intrinsic
+def set_segments(_: Any, segments: Any, count: Any, values: Any, lines: Any, weights: Any) -> Any:
+    """Blend two `lines` of vectors, and keep the middle and the rise of `count` segments between them."""
+
+    def generate(*call: Any) -> None:
+        lanes = _Lanes(call)
+        build = lanes.builder
+        segments, count, values, lines, weights = lanes.arguments
+        near, far = (lanes.splat(build.fmul(weight, ir.FloatType()(0.5))) for weight in weights)
+
+        def half(at: Any) -> Any:
+            one, other = (lanes.load(values, build.add(line, at)) for line in lines)
+            return lanes.multiply_add(one, near, build.fmul(other, far))
+
+        width, last = count.type(LANES), cgutils.alloca_once_value(build, half(count.type(0)))
+        with cgutils.for_range(build, count) as loop:
+            at = build.mul(loop.index, width)
+            below, above, to = build.load(last), half(build.add(at, width)), build.add(at, at)
+            build.store(above, last)
+            lanes.store(build.fadd(above, below), segments, to)
+            rise = build.fmul(build.fsub(above, below), _FLOATS(2.0**-31))
+            lanes.store(rise, segments, build.add(to, width))
+
+    pair, weighing = types.UniTuple(types.int64, 2), types.UniTuple(types.float32, 2)
+    return types.void(segments, types.intp, values, pair, weighing), generate
+
+
+@intrinsic
+def add_stretched(_: Any, sums: Any, count: Any, segments: Any, start: Any, step: Any) -> Any:
+    """Add to vector i of `sums` the value of `segments` at `(start + i * step) / 2**32`."""
+
+    def generate(*call: Any) -> None:
+        lanes = _Lanes(call)
+        build = lanes.builder
+        sums, count, segments, start, step = lanes.arguments
+        whole, advance = start.type, lanes.splat(build.trunc(step, _INT))
+        # With its sign, a phase runs from the segment's middle.
+        first = lanes.splat(build.trunc(build.add(start, whole(2**31)), _INT))
+        phases = cgutils.alloca_once_value(build, first)
+        with cgutils.for_range(build, count) as loop:
+            segment = build.lshr(build.add(start, build.mul(loop.index, step)), whole(32))
+            at, to = build.mul(segment, whole(2 * LANES)), build.mul(loop.index, whole(LANES))
+            middle, rise = lanes.load(segments, at), lanes.load(segments, build.add(at, whole(LANES)))
+            phase = build.load(phases)
+            build.store(build.add(phase, advance), phases)
+            total = build.fadd(lanes.load(sums, to), middle)
+            lanes.store(lanes.multiply_add(rise, build.sitofp(phase, _FLOATS), total), sums, to)
+
+    return types.void(sums, types.int64, segments, types.int64, types.int64), generate
