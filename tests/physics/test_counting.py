@@ -6,7 +6,7 @@ from scipy.special import pdtr
 
 from breastiq import tomography
 from breastiq.base.seeds import generator
-from breastiq.physics.counting import PhotonCounter, UnattenuatedNoise
+from breastiq.physics.counting import PhotonCounter, UnattenuatedNoise, _random_bits
 from breastiq.simulation.ct.scanner import Dose, Scanner
 
 SMALL = {"views": 40, "detector_shape": (50, 60)}
@@ -52,6 +52,12 @@ def test_blur_keeps_the_intensity_and_has_the_width_asked(fwhm_px):
     for profile, centre in ((spread.sum(axis=1), 20), (spread.sum(axis=0), 22)):
         variance = profile @ (np.arange(len(profile)) - centre) ** 2 / 1000
         assert variance == pytest.approx(fwhm_px**2 / (8 * np.log(2)), rel=0.01)
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 6), (3, 8, 5), (3, 7, 5)])
+def test_leaping_over_rows_leaves_a_seeds_numbers_as_they_are(shape):
+    expected = generator(0).integers(0, 2**32, shape, np.uint32)
+    np.testing.assert_array_equal(_random_bits(shape, generator(0), slice(2, 5)), expected[:, 2:5])
 
 
 def test_a_few_rows_measure_as_they_do_on_the_whole_detector():

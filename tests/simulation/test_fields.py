@@ -5,8 +5,14 @@ from scipy import fft
 
 from breastiq import InputError
 from breastiq.base.seeds import generator
-from breastiq.simulation.ct.field_centre import FieldCentre
-from breastiq.simulation.fields import coefficient_scale, gaussian_field, half_grid, power_law_field
+from breastiq.simulation.ct.field_centre import FieldCentre, _coefficients
+from breastiq.simulation.fields import (
+    coefficient_scale,
+    gaussian_field,
+    half_grid,
+    power_law_field,
+    random_coefficients,
+)
 
 
 def radii(shape, spacing):
@@ -81,3 +87,10 @@ def test_the_two_parts_add_up_to_the_exact_covariance():
     fine = (centre._fine / coefficient_scale(centre.fine_size)).astype(np.complex64)
     covariance = centre._coarse_part(centre._coarse.astype(np.complex64) ** 2) + centre._fine_part(fine**2)
     assert abs(covariance - exact).max() < 0.003 * exact[0, 0, 0]
+
+
+@pytest.mark.parametrize("shape", [(5, 7, 3), (40, 50, 60)])
+def test_compiled_coefficients_are_those_of_numpys_sines_and_logarithms(shape):
+    deviation = generator(1).random(shape, np.float32)
+    expected = random_coefficients(deviation, generator(2))
+    np.testing.assert_allclose(_coefficients(deviation, generator(2)), expected, atol=1e-7, rtol=2e-6)

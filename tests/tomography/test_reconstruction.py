@@ -63,6 +63,17 @@ def test_a_broken_symmetry_is_noticed(centre, changes, monkeypatch):
     assert_close(fdk_on(grid, noise(geometry), geometry), textbook_fdk(noise(geometry), geometry, grid), 1e-5)
 
 
+@pytest.mark.parametrize("size", [1, 20, 37])
+@pytest.mark.parametrize("arc_deg", [360, -360])
+def test_a_plane_that_shares_the_scans_quarter_turns_matches_the_textbook(size, arc_deg):
+    geometry = scan(views=12, detector_shape=(20, 23), start_deg=7, arc_deg=arc_deg, offset_px=(1.5, 0.3))
+    grid, data = Grid((1, size, size), 0.15, (0.4, 0, 0)), noise(geometry)
+    plan = FdkPlan(geometry, [grid], [Filter([gain, gain]) for gain in (1, 2, 3)])
+    assert symmetric.quarter_turn(plan._steps[0].batches[0])
+    expected = textbook_fdk(data, geometry, grid)
+    assert_close(plan.reconstruct(data)[0], np.stack([expected, 2 * expected, 3 * expected]), 1e-5)
+
+
 @pytest.mark.parametrize("shape", [(61, 35, 35), (1, 70, 131), (8, 1, 1)])
 def test_grids_of_several_tiles_match_the_textbook(shape):
     geometry, grid = scan(views=12, detector_shape=(20, 23), offset_px=(1.5, 0.3)), Grid(shape, 0.15)
@@ -134,7 +145,7 @@ def test_a_plan_equals_separate_reconstructions(kind, monkeypatch):
     filters = [Filter(w, i, 4) for w in tomography.WINDOWS for i in tomography.INTERPOLATIONS]
     filters += [Filter([1.0, gain]) for gain in np.linspace(0, 1, 7)]
     expected = [[fdk_on(grid, noise(geometry), geometry, **vars(spec)) for spec in filters] for grid in grids]
-    monkeypatch.setattr("breastiq.tomography.reconstruction.batch_bytes", lambda _: 1)
+    monkeypatch.setattr("breastiq.tomography.reconstruction.batch_bytes", lambda *_: 1)
     plan = FdkPlan(geometry, grids, filters)
     for result, separate in zip(plan.reconstruct(noise(geometry)[:, plan.rows]), expected, strict=True):
         assert_close(result, np.array(separate), 1e-5)
@@ -165,6 +176,26 @@ def test_a_plane_that_is_filtered_at_its_own_lines_is_that_of_the_volume(interpo
     assert all(step.batches[0].positions is not None for step in plan._steps)
     expected = fdk_on(volume, noise(geometry), geometry, window="hann", interpolation=interpolation)
     assert_close(plan.reconstruct(noise(geometry))[0][0], expected[:, 15:16], 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 9), (7, 1, 9), (5, 6, 7)])
+@pytest.mark.parametrize(("offset_px", "x_mm"), [(0.25, 0), (0.25, 6), (40.3, 3)])
+@pytest.mark.parametrize(
+    ("window", "smooth"), [("ram-lak", True), ("hann", True), (np.random.default_rng(0).random(40), False)]
+)
+def test_a_small_region_of_a_wide_detector_is_as_if_every_pixel_were_filtered(
+    shape, offset_px, x_mm, window, smooth, monkeypatch
+):
+    geometry = scan(views=104, detector_shape=(12, 200), pixel_mm=0.3, offset_px=offset_px)
+    grid, data = Grid(shape, 0.2, (0, 0, x_mm)), 1 + noise(geometry)
+    filters = [Filter(window, interpolation) for interpolation in ("linear", "fourier")]
+    plan = FdkPlan(geometry, [grid], filters)
+    (condensed,) = plan.reconstruct(data)
+    inputs = [one.matrices.shape[2] for step in plan._steps for one in step.bank._stretches.values()]
+    assert inputs
+    assert max(inputs) < 150 or not smooth
+    monkeypatch.setattr("breastiq.tomography.stretch._MOST_SHAPES", 200)
+    assert_close(condensed, FdkPlan(geometry, [grid], filters).reconstruct(data)[0], 1e-5)
 
 
 def filtered(spec, line, *, by_matrix):

@@ -54,7 +54,8 @@ class PhotonCounter:
 
     def _noisy(self, exact: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
         if self._flood:
-            return self._flood.draw((len(exact), *self._shape), rng, self._rows) + exact
+            noise = self._flood.draw((len(exact), *self._shape), rng, self._rows)
+            return np.add(noise, exact, out=noise)
         return _line_integrals(rng.poisson(self._photons * np.exp(-exact)), self._photons)
 
 
@@ -79,17 +80,26 @@ class UnattenuatedNoise:
         self, shape: tuple[int, int, int], rng: np.random.Generator, rows: slice = slice(None)
     ) -> NDArray[Any]:
         """Noise for `rows` of (views, rows, columns). A pixel's is the same whatever the rows."""
-        # A generator halves 64-bit numbers to give 32-bit ones, and is twice as quick without that step.
-        word = np.uint32 if shape[1] * shape[2] % 2 else np.uint64
-        words = rng.integers(
-            0, np.iinfo(word).max, math.prod(shape) * 4 // word().nbytes, word, endpoint=True
-        )
-        bits = words.view(np.uint32).reshape(shape)[:, rows]
+        bits = _random_bits(shape, rng, rows)
         noise = self._settled.take(np.right_shift(bits, _HALF_BITS, dtype=np.intp), mode="clip")
         unsettled = np.flatnonzero(np.isnan(noise))
-        counts = np.searchsorted(self._limits, bits.flat[unsettled].astype(np.int64), side="right")
+        counts = np.searchsorted(self._limits, bits.ravel()[unsettled].astype(np.int64), side="right")
         noise.ravel()[unsettled] = self._values[counts]
         return noise
+
+
+def _random_bits(shape: tuple[int, int, int], rng: np.random.Generator, rows: slice) -> NDArray[np.uint32]:
+    """Those `rows` of 32 bits a pixel. A generator makes 64 at a time, and may leap over the other rows."""
+    (views, height, width), source = shape, rng.bit_generator
+    if width % 2 or not isinstance(source, np.random.PCG64):
+        return rng.integers(0, 2**32, shape, np.uint32)[:, rows]
+    (first, stop, _), pairs = rows.indices(height), width // 2
+    words = np.empty((views, (stop - first) * pairs), np.uint64)
+    for view in words:
+        source.advance(first * pairs)
+        view[:] = source.random_raw(len(view))
+        source.advance((height - stop) * pairs)
+    return words.view(np.uint32).reshape(views, -1, width)
 
 
 def _line_integrals(counts: NDArray[Any], photons: float) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Logarithms and exponentials for kernels, good to 1 part in a million.
+"""Logarithms, exponentials and sines for kernels, good to 1 part in a million.
 
 A call to the C library stops a loop from vectorising, and makes a scalar one save all its registers.
 Numba's cache notices edits only in a kernel's own file, so clear it after editing this one.
@@ -33,3 +33,13 @@ def exp2(power: np.float32) -> np.float32:
     upper = F(0.0555071327) + x * (F(0.00967554133) + x * F(0.00132764720))
     series = F(1.00000007) + x * (F(0.693146967) + x * (F(0.240221197) + x * upper))
     return np.int32(F(series).view(np.int32) + np.int32(np.int32(whole) << np.int32(23))).view(F)
+
+
+@inlined
+def sine_cosine(angle: np.float32) -> tuple[np.float32, np.float32]:
+    """Of an angle within a quarter turn of zero."""
+    square = angle * angle
+    odd = F(1 / 120) - square * (F(1 / 5040) - square * (F(1 / 362880) - square * F(1 / 39916800)))
+    even = F(1 / 720) - square * (F(1 / 40320) - square * (F(1 / 3628800) - square * F(1 / 479001600)))
+    sine = angle * (F(1) - square * (F(1 / 6) - square * odd))
+    return sine, F(1) - square * (F(1 / 2) - square * (F(1 / 24) - square * even))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.jit import inlined, kernel
-from breastiq.physics.elementary import exp2, log
+from breastiq.physics.elementary import exp2, log, sine_cosine
 
 Array = NDArray[Any]
 F, U = np.float32, np.uint32
@@ -181,12 +181,7 @@ def _normals(keys: Array, row: int, first_column: int, one: Array, other: Array)
         length, turn = hashed(U(mixed + second_key)), hashed(U(mixed ^ U(second_key * U(0x9E3779B1) + U(1))))
         radius = np.sqrt(max(F(-2) * log((F(np.int32(length >> U(1))) + F(0.5)) * F(2.0**-31)), F(0)))
         # Half a turn, and the spare bit of `length` for the other half.
-        angle = F(np.int32(turn)) * F(np.pi * 2.0**-32)
-        square = angle * angle
-        sine = angle * (
-            F(0.9999966) + square * (F(-0.16664828) + square * (F(0.00830633) - square * F(0.00018364)))
-        )
-        cosine = F(0.9999933) + square * (F(-0.49991244) + square * (F(0.04148769) - square * F(0.00127121)))
+        sine, cosine = sine_cosine(F(np.int32(turn)) * F(np.pi * 2.0**-32))
         one[column] = radius * sine
         other[column] = radius * (cosine if length & U(1) else -cosine)
 

@@ -16,6 +16,7 @@ from breastiq.tomography.checks import counts, numbers
 from breastiq.tomography.cpu.filtering import filter_at
 from breastiq.tomography.geometry import Geometry, Upright
 from breastiq.tomography.sampling import SPARE, ViewBatch
+from breastiq.tomography.stretch import Stretch
 from breastiq.tomography.weights import RayWeights
 
 Gain: TypeAlias = Callable[[NDArray[np.float64]], ArrayLike]
@@ -28,7 +29,7 @@ WINDOWS: dict[str, Gain] = {
 }
 INTERPOLATIONS = ("linear", "fourier", "fourier-2d")
 _LARGEST_FOLD = 64
-_CACHED_FLOATS, _LINES_IN_A_GROUP = 2**18, 208
+_CACHED_FLOATS, _LINES_IN_A_GROUP = 2**18, 240
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class FilterBank:
         ]
         self.across = LineFilter(None, across, self.folds[1])
         self._weights, self._views = weights, geometry.views
+        self._stretches: dict[range, Stretch] = {}
 
     def pixels_read(self, batch: ViewBatch) -> slice:
         """Across the detector. Along it, every pixel counts."""
@@ -163,9 +165,9 @@ class FilterBank:
     def by_matrix(self, samples: int, across: int) -> bool:
         return self.along[0].matrix_is_quicker(samples, self._views * across)
 
-    def apply(self, lines: NDArray[Any], batch: ViewBatch) -> NDArray[Any]:
+    def apply(self, lines: NDArray[Any], batch: ViewBatch, reach: range) -> NDArray[Any]:
         """From the batch's `pixels_read` (view, along, across) to what the kernels take: a flat array of
-        (filter, along, view, across), and some spare floats."""
+        (filter, along, view, across), and some spare floats. `reach` holds the `along` of every batch."""
         flat = np.empty(len(self.along) * batch.size + SPARE, np.float32)
         flat[-SPARE:] = 0
         filtered = flat[:-SPARE].reshape(len(self.along), len(batch.along), -1)
@@ -173,11 +175,11 @@ class FilterBank:
         by_matrix = self.by_matrix(len(batch.along), len(batch.across))
         if batch.positions is not None:
             filtered[:, -1] = 0
-            self._filter_at(weighted, batch.positions, len(batch.across), filtered)
+            self._filter_at(weighted, batch.positions, len(batch.across), reach, filtered)
         elif by_matrix and self._weights.along_rows:
             groups = math.ceil(weighted.shape[1] / _LINES_IN_A_GROUP)
             positions = np.tile(np.arange(batch.along.start, batch.along.stop, dtype=float), (groups, 1))
-            self._filter_at(weighted, positions, _LINES_IN_A_GROUP, filtered)
+            self._filter_at(weighted, positions, _LINES_IN_A_GROUP, reach, filtered)
         else:
             self._filter(weighted, batch.along, filtered, by_matrix=by_matrix)
         return flat
@@ -194,16 +196,25 @@ class FilterBank:
         thread_map(apply, self._parts(weighted.shape[1], floats))
 
     def _filter_at(
-        self, weighted: NDArray[Any], positions: NDArray[Any], width: int, filtered: NDArray[Any]
+        self, weighted: NDArray[Any], positions: NDArray[Any], width: int, reach: range, out: NDArray[Any]
     ) -> None:
-        samples, lines = positions - self.along[0].samples.start, np.ascontiguousarray(weighted.T)
-        matrices = self._matrices
+        stretch = self._stretch(reach)
+        samples = positions - self.along[0].samples.start - stretch.first
 
         def apply(groups: slice) -> None:
             first = groups.start * width
-            filter_at(matrices, samples[groups], lines[first : groups.stop * width], width, first, filtered)
+            inputs = stretch.inputs(weighted.T[first : groups.stop * width])
+            filter_at(stretch.matrices, samples[groups], inputs, width, first, out)
 
         thread_map(apply, self._parts(len(samples), width * len(weighted)))
+
+    def _stretch(self, reach: range) -> Stretch:
+        if reach not in self._stretches:
+            real, fold = self.along[0].samples, self.folds[0]
+            samples = range(max(reach.start - real.start, 0), reach.stop - real.start)
+            near = slice(max(reach.start // fold, 0), max(reach[-1] // fold + 2, 0))
+            self._stretches[reach] = Stretch(self._matrices, samples, near)
+        return self._stretches[reach]
 
     @cached_property
     def _matrices(self) -> NDArray[Any]:

@@ -25,6 +25,7 @@ class _Step(NamedTuple):
     """Filter some views once, and add them to one or more grids. The batches differ only in their grid."""
 
     bank: FilterBank
+    reach: range
     outputs: slice
     grids: Sequence[int]
     batches: list[ViewBatch]
@@ -75,7 +76,7 @@ class FdkPlan:
             first = step.batches[0]
             read = step.bank.pixels_read(first)
             filtered = step.bank.apply(
-                lines[first.views, :, read.start - skipped : read.stop - skipped], first
+                lines[first.views, :, read.start - skipped : read.stop - skipped], first, step.reach
             )
             for index, batch in zip(step.grids, step.batches, strict=True):
                 target, out = self._targets[index], outputs[index][step.outputs]
@@ -109,11 +110,11 @@ class FdkPlan:
                 4 * len(across) * (len(bank.along) * (lines if own else len(along)) + bank.along[0].length)
             )
             require_memory(per_view, "Filtering one view", "Use a smaller fold or grid.")
-            count = math.ceil(views * per_view / batch_bytes(output))
+            count = math.ceil(views * per_view / batch_bytes(output, length))
             for part in blocks(views, math.ceil(views / count)):
                 window = (part, *self._window(bank, group, part), bank.folds, bank.across.samples[-1])
                 batches = [self._targets[index].batch(*window) for index in group]
-                yield _Step(bank, outputs, group, [batches[0].with_own_lines()] if own else batches)
+                yield _Step(bank, along, outputs, group, [batches[0].with_own_lines()] if own else batches)
 
     def _lines(self, projections: NDArray[Any]) -> NDArray[Any]:
         """The part of the projections that is read, as (view, along, across)."""

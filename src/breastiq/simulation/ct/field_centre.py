@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from breastiq.simulation.fields import coefficient_scale, multiplicity, random_coefficients
+from breastiq.base.jit import kernel
+from breastiq.physics.elementary import F, log, sine_cosine
+from breastiq.simulation.fields import coefficient_scale, multiplicity
 
 # The fine part has no power on scales much longer than this, so it hardly correlates across a margin so wide.
 MARGIN_VOXELS = 16
@@ -50,8 +52,8 @@ class FieldCentre:
 
     def draw(self, rng: np.random.Generator) -> NDArray[Any]:
         """One float32 cube."""
-        field = self._coarse_part(random_coefficients(self._coarse, rng))
-        field += self._fine_part(random_coefficients(self._fine, rng))
+        field = self._coarse_part(_coefficients(self._coarse, rng))
+        field += self._fine_part(_coefficients(self._fine, rng))
         return field
 
     def _coarse_part(self, coefficients: NDArray[Any]) -> NDArray[Any]:
@@ -67,6 +69,31 @@ class FieldCentre:
         planes = fft.ifft(coefficients, axis=0, norm="forward", overwrite_x=True)[:size]
         lines = fft.ifft(planes, axis=1, norm="forward", overwrite_x=True)[:, :size]
         return fft.irfft(lines, self.fine_size, norm="forward")[..., :size]
+
+
+def _coefficients(deviation: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Those of `fields.random_coefficients`, which is slower but spares small jobs the loading of Numba."""
+    bits = rng.bit_generator.random_raw(deviation.size).view(np.uint32)
+    coefficients = np.empty(deviation.shape, np.complex64)
+    _box_muller(
+        bits[: deviation.size], bits[deviation.size :], deviation.ravel(), coefficients.ravel().view(F)
+    )
+    return coefficients
+
+
+@kernel
+def _box_muller(
+    lengths: NDArray[Any], turns: NDArray[Any], deviation: NDArray[Any], out: NDArray[Any]
+) -> None:
+    for index in range(len(deviation)):
+        uniform = F(1) - F(np.int32(lengths[index] >> np.uint32(8))) * F(2.0**-24)
+        radius = deviation[index] * np.sqrt(max(F(-2) * log(uniform), F(0)))
+        # Half of the angle is a quarter turn more than this one.
+        sine, cosine = sine_cosine(
+            (F(np.int32(turns[index] >> np.uint32(8))) * F(2.0**-24) - F(0.5)) * F(np.pi)
+        )
+        out[2 * index] = radius * (sine * sine - cosine * cosine)
+        out[2 * index + 1] = radius * F(-2) * sine * cosine
 
 
 def _power(frequencies: Any, exponent: float, *, coarse: bool) -> NDArray[np.float64]:

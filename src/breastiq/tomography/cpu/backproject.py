@@ -19,9 +19,12 @@ _ONE = 2.0**WIDE_PHASE_BITS
 _UPDATES_PER_CALL = 2**26
 
 
-def batch_bytes(output_bytes: int) -> int:
-    """How much to filter at a time. Each batch is a pass over the output; small ones stay in the cache."""
-    return min(max(2**22, 4 * output_bytes), 2**29)
+def batch_bytes(output_bytes: int, length: int) -> int:
+    """How much to filter at a time. Each batch is a pass over the output; small ones stay in the cache.
+
+    A plane whose upright `length` is 1 gains more from the symmetry of a whole orbit.
+    """
+    return min(max(2**26 if length == 1 else 2**22, 4 * output_bytes), 2**29)
 
 
 def add_views(filtered: Floats, batch: ViewBatch, out: Floats, strides: tuple[int, ...], origin: int) -> None:

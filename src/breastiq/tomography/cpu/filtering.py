@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.jit import kernel
-from breastiq.tomography.cpu.lanes import LANES, WIDE, aligned_zeros, set_products
+from breastiq.tomography.cpu.lanes import ROWS, STRIP, aligned_zeros, set_products
 
 Floats = NDArray[Any]
 
@@ -25,19 +25,19 @@ def filter_at(
     their ends.
     """
     (filters, samples, length), (groups, count) = matrices.shape, positions.shape
-    pitch = (width + WIDE - 1) // WIDE * WIDE
-    columns, products = aligned_zeros(length * pitch), aligned_zeros(LANES * pitch)
-    taps = aligned_zeros(LANES * length)
+    pitch = (width + STRIP - 1) // STRIP * STRIP
+    columns, products = aligned_zeros(length * pitch), aligned_zeros(ROWS * pitch)
+    taps = aligned_zeros(ROWS * length)
     for group in range(groups):
         own = lines[group * width : (group + 1) * width]
-        for left in range(0, len(own), WIDE):
-            strip = own[left : left + WIDE]
+        for left in range(0, len(own), STRIP):
+            strip = own[left : left + STRIP]
             for pixel in range(length):
                 for column in range(len(strip)):
-                    columns[np.uint64(left * length + pixel * WIDE + column)] = strip[column, pixel]
-        for step in range(filters * ((count + LANES - 1) // LANES)):
-            index, top = step % filters, step // filters * LANES
-            for row in range(min(LANES, count - top)):
+                    columns[np.uint64(left * length + pixel * STRIP + column)] = strip[column, pixel]
+        for step in range(filters * ((count + ROWS - 1) // ROWS)):
+            index, top = step % filters, step // filters * ROWS
+            for row in range(min(ROWS, count - top)):
                 sample = math.floor(positions[group, top + row])
                 part = positions[group, top + row] - sample
                 near = np.float32(1 - part if 0 <= sample < samples else 0.0)
@@ -46,9 +46,9 @@ def filter_at(
                 for pixel in range(length):
                     tap = near * matrices[index, one, pixel] + far * matrices[index, other, pixel]
                     taps[np.uint64(row * length + pixel)] = tap
-            for column in range(0, len(own), WIDE):
+            for column in range(0, len(own), STRIP):
                 set_products(products, column, pitch, taps, length, columns, column * length)
-            for row in range(min(LANES, count - top)):
+            for row in range(min(ROWS, count - top)):
                 to = out[index, top + row, first + group * width :]
                 for column in range(len(own)):
                     to[column] = products[np.uint64(row * pitch + column)]

@@ -18,6 +18,7 @@ from breastiq.base.jit import kernel
 LANES = 8
 RUN = 16  # The floats in a line of the cache.
 WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else LANES  # What one instruction can permute.
+ROWS, STRIP = (8, 16) if WIDE == 16 else (4, 24)  # A block of a matrix product that fills the registers.
 PHASE_BITS = 29  # The three bits above these, in 32, pick the lane.
 WIDE_PHASE_BITS = 33 - WIDE.bit_length()
 WALK_BITS = 40
@@ -248,21 +249,26 @@ def add_blended(_: Any, sums: Any, to: Any, values: Any, lines: Any, weights: An
 
 @intrinsic
 def set_products(_: Any, out: Any, to: Any, pitch: Any, rows: Any, length: Any, columns: Any, at: Any) -> Any:
-    """Set eight rows of `out`, `pitch` apart, to eight `rows` of `length` times WIDE packed `columns`."""
+    """Set ROWS rows of `out`, `pitch` apart, to as many `rows` of `length` times a STRIP of `columns`."""
 
     def generate(*call: Any) -> None:
         lanes = _Lanes(call, WIDE)
         build = lanes.builder
         out, to, pitch, rows, length, columns, at = lanes.arguments
-        starts = [build.gep(rows, [build.mul(length, at.type(row))]) for row in range(LANES)]
-        totals = [cgutils.alloca_once_value(build, lanes.floats(None)) for _ in starts]
+        whole, lefts = at.type, range(0, STRIP, WIDE)
+        starts = [build.gep(rows, [build.mul(length, whole(row))]) for row in range(ROWS)]
+        totals = [[cgutils.alloca_once_value(build, lanes.floats(None)) for _ in lefts] for _ in starts]
         with cgutils.for_range(build, length) as loop:
-            line = lanes.load(columns, build.add(at, build.mul(loop.index, at.type(WIDE))))
-            for start, total in zip(starts, totals, strict=True):
+            first = build.add(at, build.mul(loop.index, whole(STRIP)))
+            lines = [lanes.load(columns, build.add(first, whole(left))) for left in lefts]
+            for start, own in zip(starts, totals, strict=True):
                 factor = lanes.splat(build.load(build.gep(start, [loop.index])))
-                build.store(lanes.multiply_add(line, factor, build.load(total)), total)
-        for row, total in enumerate(totals):
-            lanes.store(build.load(total), out, build.add(to, build.mul(pitch, at.type(row))))
+                for line, total in zip(lines, own, strict=True):
+                    build.store(lanes.multiply_add(line, factor, build.load(total)), total)
+        for row, own in enumerate(totals):
+            first = build.add(to, build.mul(pitch, whole(row)))
+            for left, total in zip(lefts, own, strict=True):
+                lanes.store(build.load(total), out, build.add(first, whole(left)))
 
     offset = types.intp
     return types.void(out, offset, offset, rows, offset, columns, offset), generate

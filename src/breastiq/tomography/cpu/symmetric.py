@@ -4,6 +4,7 @@ If a quarter turn maps the views and the grid onto themselves, and the plane of 
 then eight voxels meet the detector at matching places. They fill the eight lanes and share all weights.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,24 +28,33 @@ class Symmetry:
     mirror_sum: int  # Samples across the detector mirror each other if they add up to this.
 
 
+def quarter_turn(batch: ViewBatch) -> int:
+    """`Symmetry.views_per_turn`, or 0 unless a quarter turn maps the views and grid onto themselves."""
+    matrices, (size, other, _) = batch.matrices, batch.shape
+    if size != other or len(matrices) % 4:
+        return 0
+    turned = matrices @ np.array([[0, 1, 0, 0], [-1, 0, 0, size - 1], [0, 0, 1, 0], [0, 0, 0, 1]])
+    shifts = len(matrices) // 4, -len(matrices) // 4
+    return next((shift for shift in shifts if _same(np.roll(turned, -shift, axis=0), matrices, batch)), 0)
+
+
 def find_symmetry(batch: ViewBatch) -> Symmetry | None:
-    matrices, (size, other, length) = batch.matrices, batch.shape
-    views = len(matrices)
-    if size != other or views % 4 or length < LANES or size * size * length * views < _FEWEST_UPDATES:
+    matrices, length = batch.matrices, batch.shape[2]
+    if length < LANES or math.prod(batch.shape) * len(matrices) < _FEWEST_UPDATES:
         return None
-
-    def same(one: Floats, another: Floats) -> bool:
-        return bool((np.abs(one - another) @ [size, size, length, 1]).max() < 1e-7)
-
     middle = matrices[:, 1] @ np.array(
         [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, (length - 1) / 2], [0, 0, 0, 1]]
     )
     mirror_sum = round(2 * middle[0, 3] / matrices[0, 2, 3])
-    if not (0 <= mirror_sum < 2 * len(batch.across) and same(middle, mirror_sum / 2 * matrices[:, 2])):
+    if not (
+        0 <= mirror_sum < 2 * len(batch.across) and _same(middle, mirror_sum / 2 * matrices[:, 2], batch)
+    ):
         return None
-    turned = matrices @ np.array([[0, 1, 0, 0], [-1, 0, 0, size - 1], [0, 0, 1, 0], [0, 0, 0, 1]])
-    shifts = [shift for shift in (views // 4, -views // 4) if same(np.roll(turned, -shift, axis=0), matrices)]
-    return Symmetry(shifts[0], mirror_sum) if shifts else None
+    return Symmetry(shift, mirror_sum) if (shift := quarter_turn(batch)) else None
+
+
+def _same(one: Floats, another: Floats, batch: ViewBatch) -> bool:
+    return bool((np.abs(one - another) @ [*batch.shape, 1]).max() < 1e-7)
 
 
 def add_symmetric(filtered: Floats, batch: ViewBatch, symmetry: Symmetry, out: Floats) -> None:
