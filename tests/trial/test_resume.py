@@ -175,7 +175,7 @@ def test_progress_counts_cases_without_interruption(tmp_path, monkeypatch):
     assert {step for step, _, _ in during} == {"Simulating cases"}
 
 
-def test_one_case_that_rounded_otherwise_does_not_stop_a_resumption_but_two_do(tmp_path):
+def test_cases_that_rounded_otherwise_stop_a_resumption_only_if_none_repeats(tmp_path):
     run_trial(small_study(), tmp_path)
     files = list(tmp_path.glob("cases/*/*.npy"))
 
@@ -183,8 +183,8 @@ def test_one_case_that_rounded_otherwise_does_not_stop_a_resumption_but_two_do(t
         for file in files:
             np.load(file, mmap_mode="r+")[:, case, 5, 5] += 0.004
 
-    tip(0)
+    tip(slice(0, 2))
     run_trial(small_study(), tmp_path)
-    tip(1)
+    tip(slice(2, None))
     with pytest.raises(InputError, match="no longer give"):
         run_trial(small_study(), tmp_path)

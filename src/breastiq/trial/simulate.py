@@ -54,7 +54,7 @@ def simulate_cases(
         store.claim(overwrite=overwrite)
         stored = {batch for batch in batches if store.holds(batch)}
         if stored and not _repeats(
-            store, workers, max(stored, key=lambda batch: (batch.present, batch.name))
+            store, workers, max(stored, key=lambda batch: (batch.present, batch.count, batch.name))
         ):
             if not overwrite:
                 raise InputError(
@@ -90,7 +90,8 @@ def with_expected_time(seconds: float) -> str:
 def _repeats(store: CaseStore, workers: Workers, batch: CaseBatch) -> bool:
     """Settings cannot tell that a network's weights have changed, but a case made again can.
 
-    Other rounding now and then tips one voxel from fat to gland, so a second case has the last word.
+    Other rounding may tip a voxel from fat to gland, or a Poisson draw and with it all that follow. So any
+    one case of the batch that repeats is enough.
     """
 
     def same(number: int) -> bool:
@@ -99,7 +100,7 @@ def _repeats(store: CaseStore, workers: Workers, batch: CaseBatch) -> bool:
         error = np.sqrt(np.mean((images[:, 0] - before) ** 2, axis=(1, 2)))
         return bool(np.all(error <= _SAME_IMAGE * before.std(axis=(1, 2))))
 
-    return any(map(same, range(min(batch.count, 2))))
+    return any(map(same, range(batch.count)))
 
 
 @contextmanager
