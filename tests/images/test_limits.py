@@ -61,6 +61,12 @@ def huge_tiff(path):
             tiff.pages.first.tags[tag].overwrite(100_000)
 
 
+def huge_tile(path):
+    tifffile.imwrite(path, noise(4, 4), compression="zlib", tile=(16, 16), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags["TileWidth"].overwrite(2**26)
+
+
 def huge_npy(path):
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(
@@ -100,6 +106,7 @@ def zip_bomb(path):
         (deflated_bomb, "limit"),
         (huge_png, "limit"),
         (huge_tiff, "limit"),
+        (huge_tile, "limit"),
         (huge_npy, "limit"),
         (huge_npy_header, "damaged"),
         (unwritten_hdf5, "limit"),

@@ -124,6 +124,8 @@ def _read_page(source: Source, offset: int) -> NDArray[Any]:
         tiff.filehandle.seek(offset)
         page = tifffile.TiffPage(tiff, index=0)
         check_count(source.name, page.nbytes, MAX_READ_BYTES, "bytes at once")
+        if page.is_tiled:  # A tile is unpacked whole, however little of it lies in the page.
+            check_plane(source.name, (page.tiledepth * page.tilelength, page.tilewidth))
         if len(page.dataoffsets) < math.prod(page.chunked) or not all(page.databytecounts):
             raise truncated(source.name, "parts of a page are missing")
         return page.asarray(maxworkers=1)
