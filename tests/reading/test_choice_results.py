@@ -133,3 +133,11 @@ def test_the_report_draws_the_results(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["reader,case,correct,alternatives", *rows]))
     blocks = report_blocks(study_results(tmp_path / "t.csv"))
     assert any(isinstance(block, Picture) for block in blocks) and "Test trials: 40" in render(blocks)
+
+
+@pytest.mark.parametrize("count", [1, 2.5, 10**12, 10**20])
+def test_an_impossible_number_of_alternatives(tmp_path, count):
+    rows = [f"Ann,{case},{int(case % 4 > 0)},{count}" for case in range(8)]
+    (tmp_path / "t.csv").write_text("\n".join(["reader,case,correct,alternatives", *rows]))
+    with pytest.raises(InputError, match="no whole number from 2 to 1000"):
+        study_results(tmp_path / "t.csv")

@@ -9,6 +9,7 @@ from breastiq.base.errors import InputError, spell
 from breastiq.base.rows import Row
 from breastiq.reading.study import Answer, ReaderStudy
 from breastiq.regions.sets import Attribute
+from breastiq.stats.forced_choice import MAX_ALTERNATIVES
 from breastiq.stats.scores import Floats
 from breastiq.tables import CASE, CONDITION, READER, Role, Rows, Table, load_rows
 
@@ -132,6 +133,10 @@ def trials_of_table(rows: Rows) -> Trials:
         raise InputError(f"the column {rows.columns['value'][0]!r} is empty.", file=table.name)
     roles = ("condition", "reader", "case", "unit" if rows.columns["unit"] else "case")
     conditions, readers, cases, units = (np.array(rows.labels(role), object)[kept].tolist() for role in roles)
+    for column in rows.columns["alternatives"]:
+        stated = table.numbers(column)
+        wrong = ~np.isnan(stated) & ~np.isin(stated, range(2, MAX_ALTERNATIVES + 1))
+        table.check(column, wrong, f"is no whole number from 2 to {MAX_ALTERNATIVES}. Correct it")
     choices, lesions, times, counts = (rows.values(role)[kept] for role in (*_NUMBERS, "alternatives"))
     values = {
         column: table.numbers(column).tolist()
