@@ -150,6 +150,8 @@ def test_bad_input_is_named_and_starts_no_database(history, saved, tmp_path):
         ((tmp_path / "missing",), "no such file"),
         ((tmp_path / "cut.json",), "cut.json: not valid JSON"),
         ((saved(groups=None),), "not a result of `phantom score`"),
+        ((saved(group(thresholds=[])),), "not a result of `phantom score`"),
+        ((saved(group(scans=10**400)),), "not a result of `phantom score`"),
         ((saved(group(), format_version=99),), "newer"),
         ((saved(group(separations={})),), "no group of scans was scored"),
         ((saved(group()), saved(group(separations=nan))), "Score the scans again"),

@@ -26,7 +26,7 @@ def read_visits(result: Given, day: date | None) -> tuple[list[Visit], list[str]
         scored = [group for group in values["groups"] if group["separations"]]
         visits = [_visit(values, group, day, name) for group in scored]
         unscored = [group["name"] for group in values["groups"] if not group["separations"]]
-    except (KeyError, TypeError):
+    except (LookupError, TypeError, AttributeError, ArithmeticError):
         raise result.unusable() from None
     except ValidationError as error:
         raise InputError(f"{describe(error)} Score the scans again.", file=name) from None
