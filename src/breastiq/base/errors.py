@@ -41,6 +41,17 @@ def in_file(file: object) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def if_damaged(reason: str, *, file: object = None, setting: str | None = None) -> Iterator[None]:
+    """Refuse a stored file on whatever its decoding raises: no list of errors covers damaged bytes."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise InputError(reason, file=file, setting=setting) from error
+
+
 def spell(setting: str, value: object = ...) -> str:
     """A setting as the user types it: `pixel_mm=` in Python, and `--pixel-mm` in a command."""
     if _flags is None:

@@ -2,15 +2,15 @@
 
 import io
 import json
-import zlib
 from typing import Any, Self
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from breastiq.base.errors import InputError, check_format_version, spell
+from breastiq.base.arrays import arrays_from
+from breastiq.base.errors import InputError, check_format_version, if_damaged, spell
 from breastiq.base.frozen import Frozen
 from breastiq.images import Header
 
@@ -101,13 +101,10 @@ class ViewAnalysis(Frozen):
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "A stored blur analysis") -> Self:
-        try:
-            with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
-                arrays = dict(archive)
+        with if_damaged(f"{source} is damaged. Analyse the image again."), ZipFile(io.BytesIO(data)) as npz:
+            arrays = arrays_from(npz)
             fields = json.loads(arrays.pop("fields").tobytes())
-        except (BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
-            raise InputError(f"{source} is damaged ({error}). Analyse the image again.") from None
-        check_format_version(source, fields.get("format_version"), FORMAT_VERSION)
-        if fields["format_version"] == 1:
-            fields["parts"] = [part | {"weak": part["evidence"] < 9} for part in fields["parts"]]
-        return cls(**fields | {"format_version": FORMAT_VERSION}, **arrays)
+            check_format_version(source, fields.get("format_version"), FORMAT_VERSION)
+            if fields["format_version"] == 1:
+                fields["parts"] = [part | {"weak": part["evidence"] < 9} for part in fields["parts"]]
+            return cls(**fields | {"format_version": FORMAT_VERSION}, **arrays)

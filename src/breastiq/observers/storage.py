@@ -5,14 +5,14 @@ The description holds the `observer`'s settings with their `kind`, its `name`, a
 
 import json
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from breastiq.base.errors import InputError, check_format_version
+from breastiq.base.arrays import arrays_from
+from breastiq.base.errors import InputError, check_format_version, if_damaged
 from breastiq.base.files import atomic_writer, read_stored, write_text
 
 FORMAT_VERSION = 2
@@ -53,19 +53,13 @@ def read_observer(path: Path | str, *, phantom: bool) -> tuple[dict[str, Any], d
 
 
 def _unpacked(path: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if archive.zip and sum(entry.file_size for entry in archive.zip.infolist()) > MAX_OBSERVER_BYTES:
-                raise InputError(
-                    f"over {MAX_OBSERVER_BYTES:,} bytes, too large for an observer.", file=path.name
-                )
-            values = json.loads(str(archive["description"]))
-            check_format_version(path.name, values.get("format_version"), FORMAT_VERSION)
-            return values, {
-                "template": np.asarray(archive["template"], np.float64),
-                "channels": archive["channels"],
-            }
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, AttributeError, EOFError):
-        raise InputError(f"not a saved observer, or damaged. {_CURE}", file=path.name) from None
+    with (
+        if_damaged(f"not a saved observer, or damaged. {_CURE}", file=path.name),
+        zipfile.ZipFile(path) as npz,
+    ):
+        if sum(entry.file_size for entry in npz.infolist()) > MAX_OBSERVER_BYTES:
+            raise InputError(f"over {MAX_OBSERVER_BYTES:,} bytes, too large for an observer.", file=path.name)
+        arrays = arrays_from(npz)
+        values = json.loads(str(arrays["description"]))
+        check_format_version(path.name, values.get("format_version"), FORMAT_VERSION)
+        return values, {name: np.asarray(arrays[name], np.float64) for name in ("template", "channels")}

@@ -221,8 +221,8 @@ def _read_sidecar(folder: Path) -> _Sidecar:
 def _open_array(path: Path) -> NDArray[Any]:
     try:
         return np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError) as error:
-        if getattr(error, "errno", None) == errno.ENOMEM:
+    except Exception as error:  # NumPy raises every kind of error on a damaged header.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             raise MemoryError from error
         raise InputError(f"missing or damaged ({error}). Export the regions again.", file=path) from None
 

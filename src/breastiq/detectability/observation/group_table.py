@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from breastiq.base.errors import InputError, fold
+from breastiq.base.arrays import array_from
+from breastiq.base.errors import InputError, fold, if_damaged
 from breastiq.regions.sets import SIDECAR, describe_stack
 from breastiq.stats.scores import Labels
 from breastiq.tables import Role, Table, load_rows, read_table
@@ -45,10 +46,9 @@ def read_groups(
 
 
 def _array_labels(path: Path) -> tuple[str, ...]:
-    try:
-        return tuple(np.load(path, allow_pickle=False).astype(str).ravel().tolist())
-    except (ValueError, EOFError, AttributeError):
-        raise InputError("not an array of numbers or text. Save the labels as CSV.", file=path.name) from None
+    data = path.read_bytes()
+    with if_damaged("not an array of numbers or text. Save the labels as CSV.", file=path.name):
+        return tuple(array_from(data).ravel().astype(str).tolist())
 
 
 def _splits(labels: tuple[str, ...], present: int) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:

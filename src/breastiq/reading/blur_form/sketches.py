@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from breastiq.base.errors import InputError
+from breastiq.base.errors import InputError, if_damaged
 from breastiq.base.frozen import Frozen
 from breastiq.base.outputs import RESULT
 from breastiq.base.rows import Row
@@ -100,20 +100,14 @@ def overlap(
 def read_blur_check(folder: Path, files: list[str]) -> dict[str, CheckedView]:
     """What a result folder says of those `files` that it has. One name may have more folders in front."""
     folder = folder.parent if folder.name == RESULT else folder
-    try:
+    reason = "no result.json and heatmap.csv as `breastiq blur check EXAMS --out DIR` writes them."
+    with if_damaged(f"{reason} Give that DIR.", file=folder, setting="blur_check"):
         exams = json.loads((folder / RESULT).read_bytes())["exams"]
-        views = {view["file"]: CheckedView(view["verdict"], []) for exam in exams for view in exam["views"]}
+        views = {str(v["file"]): CheckedView(str(v["verdict"]), []) for exam in exams for v in exam["views"]}
         with (folder / "heatmap.csv").open(encoding="utf-8-sig", newline="") as table:
             for row in csv.DictReader(table):
                 name = row["file"] if row["file"] in views else row["file"].removeprefix("'")
                 views[name].tiles.append((float(row["row_px"]), float(row["column_px"])))
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            "no result.json and heatmap.csv as `breastiq blur check EXAMS --out DIR` writes them. Give "
-            "that DIR.",
-            file=folder,
-            setting="blur_check",
-        ) from None
 
     def alike(name: str, others: list[str]) -> list[str]:
         return [other for other in others if other.endswith(f"/{name}") or name.endswith(f"/{other}")]
