@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.tomography import assert_close, irregular, scan, textbook_fdk
+from support.tomography import assert_close, chords, irregular, scan, textbook_fdk
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from breastiq import tomography
@@ -249,3 +249,21 @@ def test_threads_change_nothing_and_blas_keeps_its_setting():
         assert threadpool_info() == before
     with serial():
         np.testing.assert_array_equal(fdk_on(grid, noise(geometry), geometry), threaded)
+
+
+def test_a_small_region_of_a_thick_object_keeps_its_precision():
+    geometry = scan(views=120, detector_shape=(24, 400), pixel_mm=0.5)
+    data = (0.06 * chords(geometry, np.zeros(3), np.array([45, 45, 400]))).astype("f4")
+    grid = Grid((6, 1, 28), 0.15)
+    plan = FdkPlan(geometry, [grid], [Filter()])
+    assert_close(plan.reconstruct(data)[0][0], textbook_fdk(data, geometry, grid), 3e-5)
+    assert plan._steps[0].bank._stretches[plan._steps[0].reach].matrices.shape[2] < 100
+
+
+def test_a_small_region_does_not_depend_on_the_threads_of_blas():
+    geometry, grid = scan(views=104, detector_shape=(12, 400)), Grid((4, 1, 32), 0.2, (0, 0, 15))
+    results = []
+    for threads in (1, 4):
+        with threadpool_limits(threads):
+            results.append(fdk_on(grid, noise(geometry), geometry, interpolation="fourier"))
+    assert np.array_equal(*results)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from breastiq.base.seeds import generator
+from breastiq.base.threads import one_blas_thread
 
 Floats = NDArray[Any]
 _SKETCH, _MOST_SHAPES = 64, 48
@@ -23,6 +24,7 @@ class Stretch:
     `whole` (filter, sample, pixel) serves as it is if little would be saved. `near` are the stretch's pixels.
     """
 
+    @one_blas_thread()
     def __init__(self, whole: Floats, samples: range, near: slice) -> None:
         self.matrices, self.first, self._near = whole, 0, near
         self._shapes: Floats | None = None
@@ -31,6 +33,9 @@ class Stretch:
             return
         rows = own.reshape(-1, length)
         sketch = generator(0).standard_normal((_SKETCH, len(rows))) @ rows / math.sqrt(_SKETCH * len(rows))
+        # What the sketch misses would add up over a thick object's broad shadow, so a parabola is kept whole.
+        parabola = np.linspace(-1, 1, length) ** np.arange(3)[:, None]
+        sketch = np.concatenate([sketch, np.abs(rows).max() * parabola])
         sketch[:, near] = 0
         _, sizes, shapes = np.linalg.svd(sketch, full_matrices=False)
         shapes = shapes[sizes > _ROUNDING * np.abs(rows).max()]
