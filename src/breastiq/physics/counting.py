@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ive, pdtr
 
+from breastiq.base.jit import kernel
 from breastiq.base.progress import track
 from breastiq.base.threads import blocks, stop_if_abandoned
 from breastiq.physics.cascade import FWHM_PER_SIGMA
 
+Array: TypeAlias = NDArray[Any]
 Noise: TypeAlias = Literal["attenuated", "unattenuated", "none"]
 
 # A pixel that counts nothing has no logarithm, so it reads as this many photons.
@@ -62,30 +64,33 @@ class PhotonCounter:
 class UnattenuatedNoise:
     """Draws `-log(Poisson(photons) / photons)` by inverting the distribution, to 1 part in 2^32.
 
-    The upper half of a random number's bits nearly always settles the count, so a small table does the
-    work, ten times faster than a Poisson sampler.
+    The upper half of a random number's bits nearly always settles the count, so a small guide table does the
+    work (Chen and Asau 1974), ten times faster than a Poisson sampler.
     """
 
     def __init__(self, photons: float) -> None:
         reach = 8 * math.sqrt(photons) + 12
         counts = np.arange(max(0, math.floor(photons - reach)), math.ceil(photons + reach))
-        limits = np.rint(pdtr(counts, photons) * 2**32).astype(np.int64)
-        values = _line_integrals(counts, photons)
+        self._limits = np.append(np.rint(pdtr(counts[:-1], photons) * 2**32), 2**32).astype(np.int64)
+        self._values = _line_integrals(counts, photons)
         starts = np.arange(2**_HALF_BITS, dtype=np.int64) << _HALF_BITS
-        first, last = np.searchsorted(limits, [starts, starts + 2**_HALF_BITS - 1], side="right")
-        settled = np.where(first == last, values[first], np.float32("nan"))
-        self._limits, self._values, self._settled = limits, values, settled
+        self._guide = np.searchsorted(self._limits, starts, side="right").astype(np.uint32)
 
-    def draw(
-        self, shape: tuple[int, int, int], rng: np.random.Generator, rows: slice = slice(None)
-    ) -> NDArray[Any]:
+    def draw(self, shape: tuple[int, int, int], rng: np.random.Generator, rows: slice = slice(None)) -> Array:
         """Noise for `rows` of (views, rows, columns). A pixel's is the same whatever the rows."""
         bits = _random_bits(shape, rng, rows)
-        noise = self._settled.take(np.right_shift(bits, _HALF_BITS, dtype=np.intp), mode="clip")
-        unsettled = np.flatnonzero(np.isnan(noise))
-        counts = np.searchsorted(self._limits, bits.ravel()[unsettled].astype(np.int64), side="right")
-        noise.ravel()[unsettled] = self._values[counts]
+        noise = np.empty(bits.shape, np.float32)
+        _invert(bits.ravel(), self._guide, self._limits, self._values, noise.ravel())
         return noise
+
+
+@kernel
+def _invert(bits: Array, guide: Array, limits: Array, values: Array, out: Array) -> None:
+    for index in range(len(bits)):
+        count = np.uint64(guide[bits[index] >> np.uint32(_HALF_BITS)])
+        while limits[count] <= bits[index]:
+            count += np.uint64(1)
+        out[index] = values[count]
 
 
 def _random_bits(shape: tuple[int, int, int], rng: np.random.Generator, rows: slice) -> NDArray[np.uint32]:
@@ -102,7 +107,7 @@ def _random_bits(shape: tuple[int, int, int], rng: np.random.Generator, rows: sl
     return words.view(np.uint32).reshape(views, -1, width)
 
 
-def _line_integrals(counts: NDArray[Any], photons: float) -> NDArray[Any]:
+def _line_integrals(counts: Array, photons: float) -> Array:
     return np.log(photons / np.maximum(counts, EMPTY_PIXEL_PHOTONS)).astype(np.float32)
 
 

@@ -46,5 +46,8 @@ class Stretch:
     def inputs(self, lines: Floats) -> Floats:
         """From (..., pixel)."""
         if self._shapes is not None:
-            lines = np.concatenate([lines[..., self._near], lines @ self._shapes], axis=-1)
+            near, shapes = self._near, self._shapes
+            far = lines[..., : near.start] @ shapes[: near.start]
+            far += lines[..., near.stop :] @ shapes[near.stop :]
+            lines = np.concatenate([lines[..., near], far], axis=-1)
         return np.ascontiguousarray(lines)

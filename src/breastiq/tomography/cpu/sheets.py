@@ -26,7 +26,7 @@ Floats = NDArray[Any]
 U = np.uint64  # An unsigned index is not checked for being negative.
 _TICKS = 2.0**56  # In a unit of time. Whole numbers choose the next face without a branch.
 _PERIODS = 16
-_PERIODS_AT_ONCE = 4  # Their running integrals stay in the first cache.
+_PERIODS_AT_ONCE = 2  # Their running integrals stay in the first cache.
 
 
 class Crossings(NamedTuple):
@@ -124,14 +124,20 @@ def trace_sheet(
     last_a = next_a + ticks_a * min(size_a - 1 - a if da > 0 else a, int(abs(da)) + 1)
     last_b = next_b + ticks_b * min(size_b - 1 - b if db > 0 else b, int(abs(db)) + 1)
     end = min(last_a, last_b, int(until * _TICKS))
+    if ticks_a > ticks_b:
+        next_a, ticks_a, step_a, next_b, ticks_b, step_b = next_b, ticks_b, step_b, next_a, ticks_a, step_a
+    # Between two faces of `a`, the more frequent, lies at most one of `b`. Its entry stays only if so.
     while True:
-        now, turn = min(next_a, next_b), (next_b - next_a) >> 63
-        cells[U(count)], times[U(count + 1)] = cell, now * (1 / _TICKS)
+        cells[U(count)], times[U(count + 1)] = cell, next_b * (1 / _TICKS)
+        turn = (next_b - next_a) >> 63
+        count, cell, next_b = count - turn, cell + (step_b & turn), next_b + (ticks_b & turn)
+        cells[U(count)], times[U(count + 1)] = cell, next_a * (1 / _TICKS)
         count += 1
-        if now >= end:
+        if next_a >= end:
             break
-        cell += step_a ^ ((step_a ^ step_b) & turn)
-        next_a, next_b = next_a + (ticks_a & ~turn), next_b + (ticks_b & turn)
+        cell, next_a = cell + step_a, next_a + ticks_a
+    if turn and next_b - ticks_b >= end:
+        count -= 1
     return count, (da, first_a, db, first_b)
 
 
