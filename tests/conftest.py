@@ -9,7 +9,9 @@ import pytest
 from hypothesis import settings
 
 from breastiq.cli.main import COMMANDS, main
+from breastiq.cli.process import tune_memory
 
+tune_memory()
 # Photon transport is cached beside pytest's own cache, not in the user's.
 os.environ.setdefault("BREASTIQ_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "physics"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -14,13 +14,17 @@ from typing import Any
 INTERRUPTED = 130
 
 
-@contextmanager
-def own_process() -> Iterator[None]:
+def tune_memory() -> None:
     # What libraries load never dies. Sweeping it, on the way and at the exit, is a tenth of a small job.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     atexit.register(gc.freeze)
     # Having seen a block this large freed, glibc reuses smaller ones instead of mapping fresh pages for each.
     bytes(30_000_000)
+
+
+@contextmanager
+def own_process() -> Iterator[None]:
+    tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every letter of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
