@@ -46,7 +46,7 @@ class GroupedCommand(TyperCommand):
                 usual if parameter in self.params else OUTPUT
             )
             name = parameter.metavar if usual == "Arguments" else parameter.get_help_record(ctx)[0]
-            groups.setdefault(group, []).append((name, parameter.help))
+            groups.setdefault(group, []).append((name, parameter.help or ""))
         for group in sorted(groups, key=lambda group: (group == OUTPUT, group == INPUT)):
             if groups[group]:
                 with formatter.section(group):
